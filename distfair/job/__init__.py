@@ -1,0 +1,1 @@
+"""The job: what to evaluate, checked before any work starts."""

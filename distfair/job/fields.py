@@ -1,0 +1,51 @@
+"""Field types that every section of a job shares."""
+
+import datetime
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+_DATE = re.compile(r"\{(date|yesterday)(?::([^}]*))?\}")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, populate_by_name=True, serialize_by_alias=True
+    )
+
+
+def with_dates(text: str) -> str:
+    """Fill in `{date}` and `{yesterday}`, each with an optional format, as in `{date:%Y/%m/%d}`."""
+    given = os.environ.get("DISTFAIR_DATE")
+    today = datetime.date.fromisoformat(given) if given else datetime.date.today()
+    days = {"date": today, "yesterday": today - datetime.timedelta(days=1)}
+    return _DATE.sub(lambda match: days[match[1]].strftime(match[2] or "%Y-%m-%d"), text)
+
+
+def resolve(text: str, info: ValidationInfo) -> str:
+    """A URI as it is; a path made absolute, from the job file's folder."""
+    if not text.strip():
+        raise ValueError("is empty; give a path")
+    text = with_dates(text)
+    if re.match(r"[a-zA-Z][\w+.-]+:/", text):
+        return text
+    return os.path.normpath(Path((info.context or {}).get("base", "")).absolute() / Path(text).expanduser())
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+Location = Annotated[str, BeforeValidator(_path_as_text), AfterValidator(resolve)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]

@@ -1,0 +1,7 @@
+"""The `gate` section."""
+
+from distfair.job.fields import Section
+
+
+class Gate(Section):
+    baseline: str = "last-passed"
