@@ -9,12 +9,13 @@ from typing import Literal
 from distfair.errors import InputError
 
 Family = Literal["noise", "rerankers", "metrics"]
-ENTRY_POINTS = {"noise": ("perturb",), "rerankers": ("lists", "bonus"), "metrics": ("measure",)}
+ENTRY_POINTS = {"noise": ("epsilon",), "rerankers": ("lists", "bonus"), "metrics": ("measure",)}
 
 
 def built_in(family: Family) -> list[str]:
     """Lists files without importing them, so that checking a job does not wait for torch."""
-    return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "core" / family)])]
+    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "core" / family)])]
+    return names if family == "metrics" else ["none", *names]
 
 
 def load(family: Family, name: str) -> ModuleType:
@@ -25,3 +26,8 @@ def load(family: Family, name: str) -> ModuleType:
     if not any(hasattr(module, function) for function in ENTRY_POINTS[family]):
         raise InputError(f"{name}: has no function {ENTRY_POINTS[family][0]}(). See docs/extending.md.")
     return module
+
+
+def short_name(name: str) -> str:
+    """A metric's column: `my_package.novelty` is `novelty`."""
+    return name.rpartition(".")[2]

@@ -1,0 +1,94 @@
+"""Compile the kernels' own source for a GPU, and launch it on torch's tensors and stream."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+from numba import cuda
+from numba.core.dispatcher import Dispatcher
+
+from distfair.core import kernels
+
+WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 16
+_DTYPES = {torch.float32: "f4", torch.float64: "f8", torch.int32: "i4", torch.uint32: "u4", torch.int64: "i8"}
+_launching = threading.Lock()
+
+
+def _tasks(count: int) -> range:
+    return range(cuda.grid(1), count, cuda.gridsize(1))
+
+
+def _rows(count: int) -> range:
+    return range(cuda.grid(1) // WARP, count, cuda.gridsize(1) // WARP)
+
+
+def _lanes(count: int) -> range:
+    return range(cuda.threadIdx.x % WARP, count, WARP)
+
+
+def _add(array: Any, index: Any, amount: Any) -> None:
+    cuda.atomic.add(array, index, amount)
+
+
+def _bit_count(bits: int) -> int:
+    return cuda.popc(bits)
+
+
+_GPU_FORMS: dict[Any, Any] = {
+    kernels.tasks: _tasks,
+    kernels.rows: _rows,
+    kernels.lanes: _lanes,
+    kernels.add: _add,
+    kernels.bit_count: _bit_count,
+}
+
+
+@cache
+def _device_function(helper: Any) -> Any:
+    return cuda.jit(_GPU_FORMS.get(helper) or for_gpu(helper.py_func), device=True, forceinline=True)
+
+
+def for_gpu(function: Any) -> FunctionType:
+    """The same code, with each helper that it calls replaced by its GPU form."""
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if isinstance(scope.get(name), Dispatcher):
+            scope[name] = _device_function(scope[name])
+    twin = FunctionType(function.__code__, scope, function.__name__)
+    twin.__qualname__ = f"{function.__name__}_cuda"  # Its own file in Numba's cache.
+    return twin
+
+
+@cache
+def _compiled(function: Callable[..., None]) -> Any:
+    return cuda.jit(for_gpu(function), cache=True)
+
+
+@cache
+def threads() -> int:
+    return BLOCK * BLOCKS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties().multi_processor_count
+
+
+def _as_array(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return tuple(map(_as_array, argument))
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    assert argument.is_contiguous()
+    interface = {
+        "shape": tuple(argument.shape),
+        "typestr": np.dtype(_DTYPES[argument.dtype]).str,
+        "data": (argument.data_ptr(), False),
+        "version": 2,
+    }
+    return cuda.from_cuda_array_interface(interface, owner=argument, sync=False)
+
+
+def launch(function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    with _launching:
+        stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        _compiled(function)[threads() // BLOCK, BLOCK, stream](*map(_as_array, arguments))

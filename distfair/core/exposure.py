@@ -1,0 +1,50 @@
+"""What each item received, summed over users. The sums are integers, so shards add up exactly, in any order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distfair.core.arrays import split, to_host
+from distfair.core.inputs import Plan
+from distfair.core.kernels import add, kernel, lanes, rows
+from distfair.core.tally import Tally
+from distfair.core.users import QUANTUM
+
+
+class Exposure(NamedTuple):
+    items: np.ndarray  # those that any list held
+    sums: np.ndarray  # int64 [items, 2, cells]: slots in all rounds; attention in a mean round, in QUANTUMs
+
+
+class ExposureCounter:
+    """Gives an item a row when a list first holds it, as a shard meets only part of the catalogue."""
+
+    def __init__(self, plan: Plan, users: int, items: int, device: torch.device) -> None:
+        self.rounds, self.used = plan.rounds, 0
+        self.row_of_item = torch.full((items,), -1, device=device)
+        self.sums = self.row_of_item.new_empty(min(items, users * plan.candidates), 2, len(plan.cells))
+
+    def add(self, tally: Tally) -> None:
+        items, listed = tally.users.items.long(), tally.shown.amax(1) > 0
+        new = items[listed & (self.row_of_item[items] < 0)].unique()
+        self.row_of_item[new] = torch.arange(self.used, self.used + len(new), device=new.device)
+        self.sums[self.used : self.used + len(new)] = 0
+        self.used += len(new)
+        _add(self.row_of_item[items].where(listed, -1), tally.shown, tally.attention, self.rounds, self.sums)
+
+    def result(self) -> Exposure:
+        items: Tensor = self.row_of_item.argsort()[len(self.row_of_item) - self.used :]
+        return Exposure(to_host(items), to_host(self.sums[: self.used]))
+
+
+@kernel
+def _add(row_of: Any, shown: Any, attention: Any, rounds: int, sums: Any) -> None:
+    for task in rows(row_of.size):
+        user, candidate = split(task, row_of.shape[1])
+        row = row_of[user, candidate]
+        if row >= 0:
+            for cell in lanes(shown.shape[1]):
+                add(sums, (row, 0, cell), np.int64(np.float64(shown[user, cell, candidate]) * rounds + 0.5))
+                add(sums, (row, 1, cell), np.int64(np.float64(attention[user, cell, candidate]) / QUANTUM + 0.5))

@@ -1,0 +1,1 @@
+"""Where shards are evaluated: on threads of this process, or on Ray actors."""

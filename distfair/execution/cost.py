@@ -1,0 +1,42 @@
+"""What a plan costs, and how its users are cut into shards."""
+
+from distfair.core.autoencoder import Autoencoder
+from distfair.core.inputs import Plan
+
+# Core-nanoseconds, fitted to the benchmark's jobs (docs/performance.md).
+PER_MULTIPLY_ADD, PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_LISTED_ITEM = 0.02, 6.0, 10.0, 1.5
+BYTES_PER_VALUE = 2.5
+
+SHARDS, SMALLEST_SHARD, LARGEST_SHARD = 16, 128, 16_384
+SHARD_SECONDS, SHARD_ROWS = 30, 2_000_000
+
+
+def seconds_per_user(plan: Plan, items: int, hidden: int = 0, latent: int = 0) -> float:
+    """On one core. `hidden` and `latent` are the widths of an autoencoder, if the model is one."""
+    noisy = [cell for cell in plan.cells if cell.noise != "none"]
+    settings = {(cell.noise, cell.scale) for cell in noisy}
+    decoded = {(noise, scale) for noise, scale in settings if noise != "gumbel"}
+    projections = len({noise for noise, _ in decoded})
+    multiply_adds = hidden * (items + plan.rounds * (projections * latent + len(decoded) * plan.candidates))
+    nanoseconds = (
+        PER_MULTIPLY_ADD * multiply_adds
+        + PER_NOISY_SCORE * (len(settings) * plan.rounds + 1) * plan.candidates
+        + PER_TALLIED_CANDIDATE * len(plan.cells) * plan.candidates
+        + PER_LISTED_ITEM * len(noisy) * plan.rounds * plan.k
+    )
+    return nanoseconds / 1e9
+
+
+def bytes_per_user(plan: Plan) -> float:
+    return BYTES_PER_VALUE * len(plan.cells) * len(plan.metrics)
+
+
+def widths(model: object) -> tuple[int, int]:
+    return (model.width, model.decoder[0][0].shape[1]) if isinstance(model, Autoencoder) else (0, 0)
+
+
+def shard_users(plan: Plan, model: object, items: int, users: int) -> int:
+    """Follows from the job alone. Enough shards to share out; none so long that losing it hurts."""
+    wanted = min(max(users // SHARDS, SMALLEST_SHARD), LARGEST_SHARD)
+    affordable = min(SHARD_SECONDS / seconds_per_user(plan, items, *widths(model)), SHARD_ROWS / len(plan.cells))
+    return 1 << max(int(min(wanted, affordable)), 1).bit_length() - 1

@@ -1,0 +1,73 @@
+"""Small random inputs for the mathematics, without files."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from distfair import parts
+from distfair.core.autoencoder import Autoencoder
+from distfair.core.cells import Cell
+from distfair.core.hashing import keys_of
+from distfair.core.inputs import Catalogue, Plan, Shard
+from distfair.core.providers import tolerance
+from distfair.core.sparse import Rows
+
+METRICS = tuple(parts.built_in("metrics"))
+
+
+def rows_of(mappings, width):
+    """From one {column: value} or set of columns for each row."""
+    mappings = [row if isinstance(row, dict) else dict.fromkeys(row, 1) for row in mappings]
+    entries = [(row, column, value) for row, mapping in enumerate(mappings) for column, value in mapping.items()]
+    return Rows.from_pairs(*np.array(entries).reshape(-1, 3).T, (len(mappings), width))
+
+
+def plan_of(noises=(), rerankers=(), **settings):
+    cells = [
+        Cell(*noise, *reranker) for noise in [("none", None), *noises] for reranker in [("none", None), *rerankers]
+    ]
+    defaults = {"metrics": METRICS, "k": 4, "rounds": 5, "candidates": 12, "patience": 0.85, "relevance": "softmax"}
+    return Plan(tuple(cells), **defaults | settings)
+
+
+def autoencoder(rng, items, encoder=(16,), decoder=(16,), latent=6):
+    def layers(sizes):
+        return [(rng.normal(0, 0.5, (b, a)).astype("f"), rng.normal(0, 0.3, b).astype("f")) for a, b in pairwise(sizes)]
+
+    (table, bias), *others = layers([items, *encoder, 2 * latent])
+    return Autoencoder([(table.T.copy(), bias), *others], layers([latent, *decoder, items]))
+
+
+@dataclass
+class World:
+    owners: list
+    histories: list
+    truths: list
+    scores: list
+    catalogue: Catalogue
+    shard: Shard
+
+
+def world(seed, users=4, items=30, providers=5, most_owners=1, weighted=False, ties=False):
+    """Some users have few unseen items or none, some have no truth, and some items have no provider."""
+    rng = np.random.default_rng(seed)
+
+    def subset(pool, most):
+        return set(rng.permutation(pool)[: rng.integers(most + 1)].tolist())
+
+    owners = [subset(providers, most_owners) or subset(providers, most_owners) for _ in range(items)]
+    histories = [
+        {item: int(rng.integers(-1, 6)) for item in subset(items, rng.choice([items // 4, 2 * items]))}
+        for _ in range(users)
+    ]
+    unseen = [[item for item in range(items) if item not in history] for history in histories]
+    truths = [subset(np.array(pool, int), 8) for pool in unseen]
+    draws = rng.integers(1, 5, (users, items)) if ties else rng.normal(5, 1.5, (users, items)).astype("f")
+    scores = [{item: float(row[item]) for item in pool} for row, pool in zip(draws, unseen, strict=True)]
+    weights = rng.dirichlet(np.ones(providers)) if weighted and providers else None
+    catalogue = Catalogue(keys_of(map(str, range(items)), 0, "item"), rows_of(owners, providers), weights)
+    history = rows_of(histories, items)
+    keys, tau = keys_of(map(str, range(users)), seed, "user"), tolerance(history, catalogue.owners)
+    shard = Shard(keys, history, rows_of(truths, items), tau, rows_of(scores, items))
+    return World(owners, histories, truths, scores, catalogue, shard)
