@@ -41,20 +41,20 @@ def linear(inputs: Tensor, weight: Tensor, unit: int) -> Tensor:
 
     A GPU multiplies `unit` users at a time, as cuBLAS chooses its order of summation by the shape.
     """
+    if not inputs.is_cuda and torch.backends.mkldnn.is_available():
+        if weight.ndim == 2:
+            return _onednn_linear(inputs, weight)
+        return torch.stack(list(map(_onednn_linear, inputs, weight)))
     result = inputs.new_empty(*inputs.shape[:-1], weight.shape[-2])
-    step = unit if inputs.is_cuda else len(inputs)
-    for first in range(0, len(inputs), step):
-        left, out = inputs[first : first + step], result[first : first + step]
-        if weight.ndim == 3:
-            right = weight[first : first + step].mT
-        else:
-            left, right, out = left.flatten(0, -2), weight.T, out.flatten(0, -2)
-        if inputs.is_cuda:
-            torch.matmul(left, right, out=out)
-        else:
-            # NumPy's BLAS is up to twice as fast as torch's on AMD processors.
-            np.matmul(left.numpy(), right.numpy(), out=out.numpy())
+    for first in range(0, len(inputs), unit):
+        span = slice(first, first + unit)
+        torch.matmul(inputs[span], (weight if weight.ndim == 2 else weight[span]).mT, out=result[span])
     return result
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor) -> Tensor:
+    """What torch.compile calls. On AMD processors it is twice as fast as `torch.matmul`."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
 
 
 def largest(scores: Tensor, count: int) -> Tensor:

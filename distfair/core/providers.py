@@ -45,6 +45,10 @@ class Providers:
 def cover(bits: Any, item: int, covered: Any) -> int:
     """Add the item's providers to the set; return how many were new."""
     starts, words, masks = bits
+    if len(covered) == 1:
+        mask, before = masks[np.uint32(item)], covered[0]
+        covered[0] = before | mask
+        return bit_count(mask & ~before)
     new, entry = 0, starts[item]
     while entry < starts[item + 1]:
         new += bit_count(masks[entry] & ~covered[words[entry]])
@@ -67,14 +71,16 @@ def _count_distinct(lists: Any, items: Any, length: Any, bits: Any, sets: Any, t
         covered = sets[worker]
         for task in range(worker, lists.shape[0] * lists.shape[1], len(sets)):
             user, turn = split(task, lists.shape[1])
-            distinct = 0
-            for position in range(length[user]):
-                distinct += cover(bits, items[user, lists[user, turn, position]], covered)
-            if len(covered) <= length[user]:
-                covered[:] = 0
+            listed, distinct, word = lists[user, turn], 0, 0
+            if len(covered) == 1:  # An item's one entry is its own number, and the set fits a register.
+                for position in range(length[user]):
+                    word |= bits[2][np.uint32(items[user, np.uint32(listed[position])])]
+                distinct = bit_count(word)
             else:
                 for position in range(length[user]):
-                    forget(bits, items[user, lists[user, turn, position]], covered)
+                    distinct += cover(bits, items[user, listed[position]], covered)
+                for position in range(length[user]):
+                    forget(bits, items[user, listed[position]], covered)
             add(totals, user, np.float64(distinct))
 
 

@@ -63,14 +63,15 @@ class Tally:
 
     def settle(self, cell: int, counter: Counter) -> None:
         cells = self.users.count.new_full((len(self.users), 1), cell)
-        self.settle_steps(cells, counter.sums[:, None], counter.providers[:, None], counter.rounds)
+        self.settle_steps(cells, counter, torch.zeros_like(counter.sums)[:, None], counter.providers[:, None])
         if isinstance(counter, RankingCounter):
             place = self.plain_cells.index(cell)
             self.rank_gap[:, place], self.score[:, place] = (counter.score_sums / counter.rounds).unbind(1)
 
-    def settle_steps(self, cells: Tensor, steps: Tensor, provider_steps: Tensor, rounds: int) -> None:
-        """Each of `cells` [users, n] gets the sum of the steps up to its own. The steps are overwritten."""
-        _settle(cells, steps, provider_steps, self.users.attention_scale, rounds, self.means, self.providers)
+    def settle_steps(self, cells: Tensor, start: Counter, steps: Tensor, provider_steps: Tensor) -> None:
+        """Each of `cells` [users, n] gets the steps up to its own. Providers count from 0, the rest from `start`."""
+        changes, scale = (steps, provider_steps), self.users.attention_scale
+        _settle(cells, start.sums.clone(), changes, scale, start.rounds, self.means, self.providers)
 
     def where_not_reranked(self, values: Tensor) -> Tensor:
         """Spread [users, cells without re-ranking] over all cells; the others are undefined."""
@@ -113,7 +114,8 @@ def _sum_scores(scores: Any, ranked: Any, rank: Any, count: Any, sums: Any) -> N
 
 
 @kernel
-def _settle(cells: Any, steps: Any, provider_steps: Any, scale: Any, rounds: int, means: Any, providers: Any) -> None:
+def _settle(cells: Any, sums: Any, changes: Any, scale: Any, rounds: int, means: Any, providers: Any) -> None:
+    steps, provider_steps = changes
     for user in rows(len(cells)):
         distinct = 0.0
         for step in range(cells.shape[1]):
@@ -122,9 +124,7 @@ def _settle(cells: Any, steps: Any, provider_steps: Any, scale: Any, rounds: int
             providers[user, cell] = distinct / rounds
             for kind in range(SUMS):
                 factor = (scale[user] if kind == SUMS - 1 else 1.0) / rounds
-                running, this = steps[user, 0, kind], steps[user, step, kind]
-                if step:
-                    for candidate in lanes(len(running)):
-                        running[candidate] += this[candidate]
+                running, this = sums[user, kind], steps[user, step, kind]
                 for candidate in lanes(len(running)):
+                    running[candidate] += this[candidate]
                     means[kind, user, cell, candidate] = running[candidate] * factor

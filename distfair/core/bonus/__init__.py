@@ -34,5 +34,4 @@ class BonusSweep:
 
     def settle(self, tally: Tally, plain: Counter) -> None:
         """The changes are relative to `plain`, the same rounds without re-ranking."""
-        self.steps[:, 0] += plain.sums
-        tally.settle_steps(self.cells, self.steps, self.provider_steps, plain.rounds)
+        tally.settle_steps(self.cells, plain, self.steps, self.provider_steps)

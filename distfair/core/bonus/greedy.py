@@ -17,8 +17,8 @@ from distfair.core.rounds import Rounds
 from distfair.core.tally import SUMS
 from distfair.core.users import Users
 
-# A search looks for crossings this many strengths ahead: further costs longer searches, nearer costs more of them.
-HORIZON = 8
+# A search asks whether it can stop after this many rivals, so that its inner loop stays tight.
+STRIDE = 32
 # Expire a little early, so that rounding in a crossing point never keeps a stale pick.
 EARLY = 1 - 1e-9
 
@@ -27,17 +27,14 @@ def count_changes(users: Users, rounds: Rounds, strengths: Tensor, steps: Tensor
     """Also returns the lists at the last strength."""
     providers, width = users.providers, users.items.shape[1]
     workers = worker_count(strengths, len(users) * len(rounds), 8 * providers.words + 40 * width)
-    scratch = (
-        providers.empty_sets(workers),
-        users.items.new_empty(workers, 4, width),
-        strengths.new_empty(workers, 2, width),
-        strengths.new_empty(workers, width, dtype=torch.int64),
-    )
+    by_rank = tuple(users.items.new_empty(2, workers, width))
+    rivals = tuple(users.items.new_empty(workers, width, dtype=kind) for kind in (torch.int32, torch.int64, torch.float64))
+    by_position = users.items.new_empty(workers, users.k), strengths.new_empty(workers, users.k)
+    scratch = providers.empty_sets(workers), by_rank, rivals, by_position
     lists = users.items.new_zeros(len(users), len(rounds), users.k)
     ranking = rounds.probability, rounds.order, users.items, users.count
-    heaviest = float(providers.weights.max()) if len(providers.weights) else 1.0
-    owners = providers.bits, providers.weights
-    _follow(strengths, ranking, owners, heaviest, users.worths, scratch, steps, provider_steps, lists)
+    owners, changes = (providers.bits, providers.weights), (steps, provider_steps)
+    _follow(strengths, ranking, owners, users.worths, scratch, changes, lists)
     return lists
 
 
@@ -57,105 +54,125 @@ def _uncovered(owners: Any, item: int, covered: Any) -> float:
     return total
 
 
+@helper
+def _find_rivals(owners: Any, item_at: Any, covered: Any, rivals: Any) -> tuple[int, int]:
+    """Rivals may earn a bonus: all but those whose only provider has a better candidate.
+
+    Fills in each one's rank, first mask, and the most weight that it or a later one has. Returns how many there
+    are, and how many providers they have between them.
+    """
+    bits, (ranks, rival_masks, ceiling) = owners[0], rivals
+    starts, _, masks = bits
+    count, providers = 0, 0
+    for rank in range(len(item_at)):
+        item = item_at[rank]
+        new, mask = cover(bits, item, covered), masks[starts[item]]
+        ranks[count], rival_masks[count] = rank, mask
+        count += (new > 0) | (mask & (mask - 1) != 0) | (starts[item + 1] - starts[item] > 1)
+        providers += new
+    for rival in range(count):
+        forget(bits, item_at[ranks[rival]], covered)
+    most = 0.0
+    for rival in range(count - 1, -1, -1):
+        ceiling[rival] = most = max(most, _uncovered(owners, item_at[ranks[rival]], covered))
+    return count, providers
+
+
+@helper
+def _next_above(record: float, rival: int, stop: int, owners: Any, item_at: Any, covered: Any, rivals: Any) -> Any:
+    """The next rival before `stop` whose uncovered weight is above `record`, and that weight."""
+    ranks, masks, _ = rivals
+    if len(covered) == 1 and len(owners[1]) == 0:
+        uncovered, most = ~covered[0], int(record)
+        for index in range(np.uint64(rival), np.uint64(stop)):
+            if bit_count(masks[index] & uncovered) > most:
+                return np.int64(index), np.float64(bit_count(masks[index] & uncovered))
+    else:
+        for later in range(rival, stop):
+            weight = _uncovered(owners, item_at[ranks[later]], covered)
+            if weight > record:
+                return later, weight
+    return stop, record
+
+
+@helper
+def _choose(head: int, span: Any, p: Any, now: float, last: float, owners: Any, state: Any) -> tuple[int, float]:
+    """The best pick at strength `now`, and the strength up to which it stays so.
+
+    `head` is the best rank not yet listed. A later rival can beat it only with more uncovered weight than all before.
+    """
+    (rival, rival_count, most), (item_at, covered, rivals) = span, state
+    ranks, _, ceiling = rivals
+    pick, until = head, np.inf
+    weight = record = _uncovered(owners, item_at[head], covered)
+    while rival < rival_count:
+        bound = min(ceiling[rival], most)
+        if bound <= record or p[ranks[rival]] + last * bound < p[pick] + last * weight:
+            break
+        stop = min(rival + STRIDE, rival_count)
+        rival, record = _next_above(record, rival, stop, owners, item_at, covered, rivals)
+        if rival < stop:
+            rank, rival = ranks[rival], rival + 1
+            if p[rank] + now * record > p[pick] + now * weight:
+                pick, weight, until = rank, record, np.inf
+            else:
+                until = min(until, EARLY * (np.float64(p[pick]) - p[rank]) / (record - weight))
+    return pick, until
+
+
 @kernel
-def _follow(
-    strengths: Any,
-    ranking: Any,
-    owners: Any,
-    heaviest: float,
-    worths: Any,
-    scratch: Any,
-    steps: Any,
-    providers: Any,
-    lists: Any,
-) -> None:
-    probabilities, orders, items, count = ranking
-    sets, integers, reals, wide = scratch
-    bits, k, last_step = owners[0], lists.shape[2], strengths.shape[1] - 1
-    starts, words, masks = bits
-    simple = sets.shape[1] == 1 and len(owners[1]) == 0
+def _follow(strengths: Any, ranking: Any, owners: Any, worths: Any, scratch: Any, changes: Any, lists: Any) -> None:
+    (probabilities, orders, items, count), (steps, provider_steps) = ranking, changes
+    sets, by_rank, all_rivals, by_position = scratch
+    (bits, weights), k = owners, lists.shape[2]
     for worker in tasks(len(sets)):
-        covered, rival_masks = sets[worker], wide[worker]
-        item_at, position_of, listed, rivals = (
-            integers[worker, 0],
-            integers[worker, 1],
-            integers[worker, 2],
-            integers[worker, 3],
-        )
-        ceiling, expiry = reals[worker, 0], reals[worker, 1]
+        covered, item_at, position_of = sets[worker], by_rank[0][worker], by_rank[1][worker]
+        rivals = all_rivals[0][worker], all_rivals[1][worker], all_rivals[2][worker]
+        listed, expiry, state = by_position[0][worker], by_position[1][worker], (item_at, covered, rivals)
         for task in range(worker, orders.shape[0] * orders.shape[1], len(sets)):
             user, turn = split(task, orders.shape[1])
             p, order, length = probabilities[user, turn], orders[user, turn], min(k, count[user])
-
-            # Rivals are those that may earn a bonus: not one whose only provider has a better candidate.
-            rival_count, coverable = 0, 0
             for rank in range(count[user]):
-                item = items[user, order[rank]]
-                item_at[rank], position_of[rank] = item, min(rank, k)
-                new, mask = cover(bits, item, covered), masks[starts[item]]
-                rivals[rival_count], rival_masks[rival_count] = rank, mask
-                rival_count += (new > 0) | (mask & (mask - 1) != 0) | (starts[item + 1] - starts[item] > 1)
-                coverable += new
-            for rival in range(rival_count):
-                forget(bits, item_at[rivals[rival]], covered)
-            most = 0.0
-            for rival in range(rival_count - 1, -1, -1):
-                most = max(most, _uncovered(owners, item_at[rivals[rival]], covered))
-                ceiling[rival] = most
+                item_at[rank], position_of[rank] = items[user, order[rank]], min(rank, k)
             for position in range(length):
                 listed[position], expiry[position] = position, -1
+            rival_count, coverable = _find_rivals(owners, item_at[: count[user]], covered, rivals)
 
-            soonest, coverage_before = -1.0, 0
-            for step in range(last_step + 1):
-                strength = strengths[user, step]
-                if strength <= soonest:
+            soonest, coverage_before, last = -1.0, 0, strengths[user, strengths.shape[1] - 1]
+            for step in range(strengths.shape[1]):
+                now, displaced = strengths[user, step], k + 1 + step
+                if now <= soonest:
                     continue
-                horizon, displaced = strengths[user, min(step + HORIZON, last_step)], k + 1 + step
                 head, first_rival, pending, coverage, soonest = 0, 0, 0, 0, np.inf
                 for position in range(length):
-                    pick = old = listed[position]
-                    if pending or strength > expiry[position]:
+                    old = listed[position]
+                    if pending or now > expiry[position]:
                         while position_of[head] < position:
                             head += 1
-                        pick, until = head, np.inf
-                        weight = record = _uncovered(owners, item_at[head], covered)
-                        left = (coverable - coverage) * heaviest / EARLY if len(owners[1]) else coverable - coverage
-                        rival = first_rival
-                        while rival < rival_count:
-                            rank, bound = rivals[rival], min(ceiling[rival], left)
-                            if bound <= record:
-                                break
-                            if p[rank] + horizon * bound < p[pick] + horizon * weight:
-                                until = min(until, horizon)
-                                break
-                            if simple:
-                                own = np.float64(bit_count(rival_masks[rival] & ~covered[0]))
-                            else:
-                                own = _uncovered(owners, item_at[rank], covered)
-                            first_rival += (own == 0) & (rival == first_rival)
-                            rival += 1
-                            if own > record:
-                                record = own
-                                if p[rank] + strength * own > p[pick] + strength * weight:
-                                    pick, weight, until = rank, own, np.inf
-                                else:
-                                    until = min(until, EARLY * (np.float64(p[pick]) - p[rank]) / (own - weight))
-                        expiry[position] = until
-                    if pick != old:
-                        # `pending` counts old picks not yet placed again. At 0, what follows is as it was.
-                        if position_of[old] == position:
-                            position_of[old] = displaced
-                            pending += 1
-                        pending -= position_of[pick] == displaced
-                        listed[position], position_of[pick] = pick, position
-                        for kind in range(SUMS):
-                            add(steps, (user, step, kind, order[old]), -worths[kind, position])
-                            add(steps, (user, step, kind, order[pick]), worths[kind, position])
-                    coverage += cover(bits, item_at[pick], covered)
+                        while first_rival < rival_count and position_of[rivals[0][first_rival]] < position:
+                            first_rival += 1
+                        # No rival can have more weight than is left to cover.
+                        most = np.inf if len(weights) and coverage < coverable else np.float64(coverable - coverage)
+                        span = first_rival, rival_count, most
+                        pick, expiry[position] = _choose(head, span, p, now, last, owners, state)
+                        if pick != old:
+                            # `pending` counts old picks not yet placed again. At 0, what follows is as it was.
+                            if position_of[old] == position:
+                                position_of[old] = displaced
+                                pending += 1
+                            pending -= position_of[pick] == displaced
+                            listed[position], position_of[pick] = pick, position
+                            for kind in range(SUMS):
+                                add(steps, (user, step, kind, order[old]), -worths[kind, position])
+                                add(steps, (user, step, kind, order[pick]), worths[kind, position])
+                    coverage += cover(bits, item_at[listed[position]], covered)
                     soonest = min(soonest, expiry[position])
-                for position in range(length):
-                    forget(bits, item_at[listed[position]], covered)
-                add(providers, (user, step), np.float64(coverage - coverage_before))
+                if len(covered) == 1:
+                    covered[0] = 0
+                else:
+                    for position in range(length):
+                        forget(bits, item_at[listed[position]], covered)
+                add(provider_steps, (user, step), np.float64(coverage - coverage_before))
                 coverage_before = coverage
             for position in range(length):
                 lists[user, turn, position] = order[listed[position]]

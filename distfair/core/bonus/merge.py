@@ -28,13 +28,11 @@ def count_changes(users: Users, rounds: Rounds, strengths: Tensor, steps: Tensor
 
 @helper
 def _first_above(strengths: Any, own: Any, other: Any) -> int:
-    """The first strength at which `own + strength > other`, given that there is one."""
-    low, size = np.uint64(0), np.uint64(len(strengths))
-    while size > 1:
-        half = size >> np.uint64(1)
-        low += half * np.uint64(own + strengths[low + half - np.uint64(1)] <= other)
-        size -= half
-    return low  # type: ignore[return-value]
+    """The first strength at which `own + strength > other`. Counting vectorises, and so beats a binary search."""
+    below = 0
+    for step in range(len(strengths)):
+        below += own + strengths[step] <= other
+    return below
 
 
 @kernel
