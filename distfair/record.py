@@ -1,7 +1,7 @@
 """What run.json holds. A released format is read by every later version, so add fields only with defaults."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, SupportsInt
 
 from pydantic import BaseModel
 
@@ -23,8 +23,12 @@ class Account(BaseModel):
     def kept(self) -> int:
         return self.read - sum(self.dropped.values())
 
-    def drop(self, reason: str, count: int) -> None:
-        if count:
+    def __str__(self) -> str:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+        return f"{self.read:,} {self.unit}" + (f", {self.kept:,} kept; dropped {reasons}" if reasons else ", all kept")
+
+    def drop(self, reason: str, count: SupportsInt) -> None:
+        if int(count):
             self.dropped[reason] = self.dropped.get(reason, 0) + int(count)
 
 

@@ -42,6 +42,15 @@ class Rows:
         entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
         return Rows(starts, self.columns[entries], self.values[entries], self.width)
 
+    def keep(self, entries: np.ndarray) -> "Rows":
+        """With only the entries that a mask marks."""
+        return Rows(_starts(entries)[self.starts], self.columns[entries], self.values[entries], self.width)
+
+    def also_in(self, other: "Rows") -> np.ndarray:
+        """Marks the entries that `other`, of the same shape, has too."""
+        ours, theirs = (rows.row_of_entry * np.int64(self.width) + rows.columns for rows in (self, other))
+        return np.append(theirs, -1)[np.searchsorted(theirs, ours)] == ours
+
     @property
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)

@@ -11,3 +11,6 @@ CELLS_TIMES_ITEMS = 2_000_000_000
 STRENGTH = 1e15
 UNPACKED_BYTES = 500 * 10**9
 SEGMENTS = 1_000
+# A packed file may grow this many times, or to the size below, whichever is more. Real tables grow under 30 times.
+PACKING_RATIO = 200
+ANY_RATIO_BYTES = 2**26

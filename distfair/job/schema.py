@@ -1,5 +1,6 @@
 """The job as a whole, and its `evaluate`, `cluster` and `tracking` sections."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -67,10 +68,20 @@ class Job(Section):
     runs: Location | None = Field(
         None, description="Where run folders, models and the MLflow store go. `runs/` in the working folder if omitted."
     )
-    data: Data = Field(Data.model_construct(), description="What to read.")
+    data: Data = Field(Data(), description="What to read.")
     model: Model = Field(Model(), description="What to train or load.")
     evaluate: Evaluate = Field(Evaluate(), description="How lists are drawn and judged.")
     sweep: Sweep | None = Field(None, description="The settings to try. If omitted, all that suit the model and data.")
     cluster: Cluster = Field(Cluster(), description="Where the work runs.")
     tracking: Tracking = Field(Tracking(), description="Where MLflow keeps its copy.")
     gate: Gate | None = Field(None, description="Rules that fail the run when it is worse than a baseline.")
+
+    @property
+    def runs_folder(self) -> str:
+        return self.runs or str(Path("runs").absolute())
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if not (self.data.interactions or self.data.history or self.model.scores):
+            raise ValueError("data: names nothing to evaluate; give `interactions`, or `history` and `truth`")
+        return self

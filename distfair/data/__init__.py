@@ -1,0 +1,1 @@
+"""From the tables that a job names to the users that it evaluates."""

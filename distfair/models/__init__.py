@@ -1,0 +1,1 @@
+"""Models: training, saving and loading them."""
