@@ -17,7 +17,7 @@ def digest(*parts: Any) -> str:
 
 def _feed(state: Any, part: Any) -> None:
     if isinstance(part, np.ndarray | bytes):
-        content = np.ascontiguousarray(part).reshape(-1).view(np.uint8) if isinstance(part, np.ndarray) else part
+        content = np.ascontiguousarray(part).reshape(-1).view(np.uint8).data if isinstance(part, np.ndarray) else part
         state.update(f"{len(content)}:".encode())
         state.update(content)
     elif isinstance(part, pl.Series):

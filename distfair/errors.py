@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was fine, but the run could not finish. Exit code 3."""
+
+
+class TrackingError(RunError):
+    """MLflow could not be reached. The run folder is unharmed."""

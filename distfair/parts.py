@@ -9,7 +9,7 @@ from typing import Literal
 from distfair.errors import InputError
 
 Family = Literal["noise", "rerankers", "metrics"]
-ENTRY_POINTS = {"noise": ("epsilon",), "rerankers": ("lists", "bonus"), "metrics": ("measure",)}
+REQUIRED = {"noise": ("epsilon", "LATENT"), "rerankers": ("lists or bonus",), "metrics": ("measure", "BETTER")}
 
 
 def built_in(family: Family) -> list[str]:
@@ -18,13 +18,18 @@ def built_in(family: Family) -> list[str]:
     return names if family == "metrics" else ["none", *names]
 
 
-def load(family: Family, name: str) -> ModuleType:
+def module_named(name: str) -> ModuleType:
     try:
-        module = importlib.import_module(name if "." in name else f"distfair.core.{family}.{name}")
+        return importlib.import_module(name)
     except ImportError as error:
         raise InputError(f"{name}: cannot be imported ({error}). Install its package, on every worker too.") from None
-    if not any(hasattr(module, function) for function in ENTRY_POINTS[family]):
-        raise InputError(f"{name}: has no function {ENTRY_POINTS[family][0]}(). See docs/extending.md.")
+
+
+def load(family: Family, name: str) -> ModuleType:
+    module = module_named(name if "." in name else f"distfair.core.{family}.{name}")
+    for choices in REQUIRED[family]:
+        if not any(hasattr(module, choice) for choice in choices.split(" or ")):
+            raise InputError(f"{name}: does not define {choices}. See docs/extending.md.")
     return module
 
 

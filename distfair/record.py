@@ -71,6 +71,18 @@ class Definitions(BaseModel):
     candidates: int | Literal["all"]
     patience: float
     relevance: Literal["softmax", "minmax"]
+    min_rating: float | None
+    truth_share: float
+
+
+class Verdict(BaseModel):
+    outcome: Literal["passed", "failed", "accepted"]
+    at: datetime
+    baseline: str | None = None  # None on the first night
+    anchor: str | None = None  # the older run that a slow slide is measured from
+    checks: int = 0
+    failures: list[str] = []
+    notes: list[str] = []
 
 
 class Record(BaseModel):
@@ -97,3 +109,4 @@ class Record(BaseModel):
     hardware: str = ""
     timings: dict[str, float] = {}  # seconds
     files: dict[str, str] = {}  # digests of the result files
+    gate: Verdict | None = None

@@ -3,6 +3,8 @@
 import os
 import posixpath
 import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -33,6 +35,30 @@ def filesystem(location: str) -> tuple[fs.FileSystem, str]:
         raise InputError(redact(f"{location}: cannot be opened ({error}). Check the URI and credentials.")) from None
 
 
+def output(location: str) -> AbstractContextManager[pa.NativeFile]:
+    """A stream to a file that appears only once it is complete."""
+    return _whole_or_absent(*filesystem(location), at_once=False)
+
+
+@contextmanager
+def _whole_or_absent(system: fs.FileSystem, path: str, at_once: bool) -> Iterator[pa.NativeFile]:
+    is_local, folder = isinstance(system, fs.LocalFileSystem), posixpath.dirname(path)
+    # An object that is uploaded in one piece is whole or absent already, and renaming would copy it.
+    draft = path if at_once and not is_local else f"{folder}/.{uuid.uuid4().hex}{UNFINISHED}"
+    if is_local:
+        system.create_dir(folder)
+    try:
+        with system.open_output_stream(draft, compression=None) as stream:
+            yield stream
+        if draft != path:
+            system.move(draft, path)
+    except BaseException:
+        if draft != path:
+            with suppress(OSError):
+                system.delete_file(draft)
+        raise
+
+
 class Folder:
     """A folder whose files appear whole or not at all."""
 
@@ -43,7 +69,13 @@ class Folder:
 
     def __str__(self) -> str:
         """Safe to print; `location` may hold credentials."""
-        return redact(self.location)
+        return self.root if self.is_local else redact(self.location)
+
+    @property
+    def shown(self) -> str:
+        """As short as it can be from the working folder."""
+        inside = self.is_local and Path(self.root).is_relative_to(Path.cwd())
+        return str(Path(self.root).relative_to(Path.cwd())) if inside else str(self)
 
     def __truediv__(self, name: str) -> "Folder":
         base, mark, query = self.location.partition("?") if is_remote(self.location) else (self.location, "", "")
@@ -64,19 +96,8 @@ class Folder:
             return stream.read()
 
     def write(self, name: str, content: bytes | memoryview | pa.Buffer) -> None:
-        if not self.is_local:
-            # An object exists only once its upload is complete.
-            with self.filesystem.open_output_stream(self.path(name), compression=None) as stream:
-                stream.write(content)
-            return
-        target = Path(self.path(name))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
-        try:
-            draft.write_bytes(content)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _whole_or_absent(self.filesystem, self.path(name), at_once=True) as stream:
+            stream.write(content)
 
     def remove(self, name: str) -> None:
         if self.has(name):

@@ -23,7 +23,9 @@ class Providers:
 
         # Every item gets an entry, even an empty one, so that the loops over entries are predictable.
         unowned = np.flatnonzero(owners.sizes == 0)
-        slots = np.concatenate([owners.row_of_entry * np.int64(self.words) + owners.columns // 64, unowned * self.words])
+        slots = np.concatenate(
+            [owners.row_of_entry * np.int64(self.words) + owners.columns // 64, unowned * self.words]
+        )
         entries, entry_of_slot = np.unique(slots, return_inverse=True)
         masks = np.zeros(len(entries), np.int64)
         np.bitwise_or.at(masks, entry_of_slot[: len(owners.columns)], np.int64(1) << owners.columns % 64)

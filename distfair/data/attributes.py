@@ -22,7 +22,9 @@ class Attributes:
 
     def of(self, users: pl.Series) -> pl.DataFrame:
         found = users.alias("user").to_frame().join(self.rows, on="user", how="left", maintain_order="left")
-        self.account.drop("of users who are not evaluated", len(self.rows) - int(users.is_in(self.rows["user"].implode()).sum()))
+        self.account.drop(
+            "of users who are not evaluated", len(self.rows) - int(users.is_in(self.rows["user"].implode()).sum())
+        )
         return found.drop("user")
 
 
@@ -34,7 +36,9 @@ def read_attributes(source: UserSource, data: Data, facts: DataFacts, users: pl.
     available = {plain(name): name for name in rows.columns if name != "user"}
     for name in source.segments or []:
         if plain(name) not in available:
-            raise InputError(f"{table.label}: has no column {name!r}. Choose segments from {', '.join(available.values())}.")
+            raise InputError(
+                f"{table.label}: has no column {name!r}. Choose segments from {', '.join(available.values())}."
+            )
     few = [name for name in available.values() if 0 < rows[name].drop_nulls().n_unique() <= MOST_VALUES_UNASKED]
     chosen = {available[plain(name)]: name for name in source.segments or few}
     if not chosen:

@@ -41,7 +41,9 @@ class Population:
         for column in ("class", *self.attributes, "fold"):
             present = self.users[column].drop_nulls().unique().sort()
             if column in ("class", "fold"):
-                present = pl.Series([name for name in CLASSES if name in present] if column == "class" else FOLDS, dtype=pl.String)
+                present = pl.Series(
+                    [name for name in CLASSES if name in present] if column == "class" else FOLDS, dtype=pl.String
+                )
             found = places(self.users[column], present)
             columns.append(np.where(found < 0, -1, found + len(names)))
             names += [f"{column}={value}" if column in self.attributes else value for value in present]

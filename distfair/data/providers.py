@@ -43,7 +43,9 @@ class ProviderTable:
         self.account.drop("of items outside the catalogue", len(self.rows) - len(rows))
         pairs = rows.explode("provider").unique(["place", "provider"])
         names = pairs["provider"].unique().sort()
-        owners = Rows.from_pairs(pairs["place"].to_numpy(), places(pairs["provider"], names), None, (len(items), len(names)))
+        owners = Rows.from_pairs(
+            pairs["place"].to_numpy(), places(pairs["provider"], names), None, (len(items), len(names))
+        )
         if "weight" not in pairs.columns:
             return Ownership(names, owners)
         weights = pairs.group_by("provider").agg(pl.col("weight").first()).sort("provider")["weight"].to_numpy()

@@ -23,6 +23,7 @@ class Scores:
     def __init__(self, source: Source, data: Data, facts: DataFacts) -> None:
         table = Table(source, request_for("scores", source, data.columns, ("user", "item", "score")), facts)
         self.account, self._folder = table.account, tempfile.TemporaryDirectory(prefix="distfair-scores-")
+        self.drops_history = True
         users, items = Vocabulary(), Vocabulary()
         for batch in table:
             columns = users.add(batch["user"]), items.add(batch["item"]), batch["score"].to_numpy()
@@ -42,7 +43,10 @@ class Scores:
 
         sizes = []
         for bucket, first in enumerate(range(0, len(users), bucket_users)):
-            rows, seen = np.concatenate([np.zeros(0, _ROW), *self._blocks(f"bucket-{bucket}")]), history[first : first + bucket_users]
+            rows, seen = (
+                np.concatenate([np.zeros(0, _ROW), *self._blocks(f"bucket-{bucket}")]),
+                history[first : first + bucket_users],
+            )
             pairs = (rows["user"] - first) * np.int64(len(items)) + rows["item"]
             scores, disputed = merged(pairs, rows["score"], (len(seen), len(items)))
             if len(disputed):
@@ -50,7 +54,7 @@ class Scores:
                 pair = f"user {users[first + user]!r} has several scores for item {items[item]!r}"
                 raise InputError(f"{self.account.source}: {pair}. Keep one score for each pair.")
             self.account.drop("repeating a pair", len(rows) - len(scores.columns))
-            repeats = scores.also_in(seen)
+            repeats = scores.also_in(seen) & self.drops_history
             self.account.drop("in the user's history", repeats.sum())
             scores = scores.keep(~repeats)
             self._append("columns", scores.columns)
@@ -58,7 +62,9 @@ class Scores:
             sizes.append(scores.sizes)
         if not self.account.kept:
             raise InputError(f"{self.account.source}: no row is left ({self.account}). Score unseen items.")
-        columns, values = (np.memmap(self._path(name), kind, "r") for name, kind in [("columns", "i4"), ("values", "f4")])
+        columns, values = (
+            np.memmap(self._path(name), kind, "r") for name, kind in [("columns", "i4"), ("values", "f4")]
+        )
         return Rows(np.cumsum(np.concatenate([[0], *sizes])), columns, values, len(items))
 
     def _path(self, name: str) -> Path:

@@ -42,7 +42,9 @@ def split_users(interactions: Interactions, heldout: float, seed: int, groups: i
 
 def hold_out(interactions: Interactions, truth_share: float, seed: int) -> HeldOut:
     rows, user = interactions.rows, interactions.rows.row_of_entry
-    draws = mix(keys_of(interactions.users, seed, "truth")[user] ^ keys_of(interactions.items, seed, "item")[rows.columns])
+    draws = mix(
+        keys_of(interactions.users, seed, "truth")[user] ^ keys_of(interactions.items, seed, "item")[rows.columns]
+    )
     # The margin keeps 0.29 · 100 from rounding down to 28.
     quota = np.floor(rows.sizes * truth_share + 1e-9)
     order = np.argsort((user.astype(np.uint64) << np.uint64(32)) | (draws >> np.uint64(32)), kind="stable")

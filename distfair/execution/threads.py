@@ -1,6 +1,6 @@
 """Evaluate in the calling process, a shard to a thread."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -30,7 +30,7 @@ def repeatable_arithmetic(device: str) -> Iterator[None]:
         yield
 
 
-def evaluate(setup: Setup, tasks: Iterable[Task], device: str) -> Iterator[Outcome]:
+def evaluate(setup: Setup, tasks: Iterable[Task], device: str) -> Generator[Outcome, None, None]:
     worker = Worker(setup, device)
     with repeatable_arithmetic(device):
         yield from in_threads(worker.evaluate, tasks, GPU_THREADS if worker.on_gpu else hardware.cores())

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 
 from distfair.core.autoencoder import Autoencoder
-from distfair.core.cells import CELL_COLUMNS
 from distfair.core.evaluator import Evaluator
 from distfair.core.exposure import Exposure
 from distfair.core.inputs import Catalogue, Plan, Scorer, Shard
 from distfair.core.moments import Moments, moments
+from distfair.parquet import cell_table, product, to_parquet
 from distfair.parts import short_name
 
 # Shards on a GPU at once: one computes while another is copied. Further threads encode finished ones.
@@ -60,9 +59,7 @@ class Worker:
         if self.on_gpu:
             self.streams = [torch.cuda.Stream() for _ in range(GPU_STREAMS)]
             self.stream_free = threading.Semaphore(GPU_STREAMS)
-        types = pa.string(), pa.float64(), pa.string(), pa.float64()
-        settings = zip(*self.plan.cells, strict=True)
-        self.settings = [pa.array(values, kind) for values, kind in zip(settings, types, strict=True)]
+        self.settings = cell_table(self.plan.cells)
 
     def evaluate(self, task: Task) -> Outcome:
         with self._stream(), torch.no_grad():
@@ -83,28 +80,5 @@ class Worker:
                 self.streams.append(stream)
 
     def _parquet(self, labels: pa.Table, values: np.ndarray) -> np.ndarray:
-        _, users, cells = values.shape
-        columns = {}
-        for name in labels.column_names:
-            coded = labels[name].combine_chunks().dictionary_encode()
-            columns[name] = _coded(coded, np.repeat(coded.indices.fill_null(-1), cells))
-        for name, setting in zip(CELL_COLUMNS, self.settings, strict=True):
-            coded = setting.dictionary_encode()
-            columns[name] = _coded(coded, np.tile(coded.indices.fill_null(-1), users))
-        repeated = list(columns)
-        for name, value in zip(self.plan.metrics, values, strict=True):
-            columns[short_name(name)] = _array(pa.float32(), value, ~np.isnan(value))
-        sink = pa.BufferOutputStream()
-        # Without Arrow's own schema in the file, readers see plain text and numbers, not dictionaries.
-        options = {"store_schema": False, "write_statistics": False, "write_batch_size": 2**16}
-        pq.write_table(pa.table(columns), sink, use_dictionary=repeated, compression="snappy", **options)
-        return np.frombuffer(sink.getvalue(), np.uint8)
-
-
-def _array(kind: pa.DataType, values: np.ndarray, valid: np.ndarray) -> pa.Array:
-    bitmap = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.Array.from_buffers(kind, values.size, [bitmap, pa.py_buffer(values)])
-
-
-def _coded(coded: pa.DictionaryArray, indices: np.ndarray) -> pa.DictionaryArray:
-    return pa.DictionaryArray.from_arrays(_array(pa.int32(), indices, indices >= 0), coded.dictionary, safe=False)
+        metrics = dict(zip(map(short_name, self.plan.metrics), values, strict=True))
+        return np.frombuffer(to_parquet([product(labels, self.settings, metrics)]), np.uint8)

@@ -10,8 +10,12 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from distfair.core.cells import Cell
 from distfair.errors import InputError
 from distfair.job import limits
+from distfair.job.cells import CellPattern
+from distfair.job.data import MOVIELENS
+from distfair.job.gate import Gate
 from distfair.job.schema import Job
 from distfair.redaction import redact
 
@@ -38,6 +42,16 @@ def load_job(job: JobLike, overrides: Mapping[str, Any] | None = None) -> Job:
     for key, value in (overrides or {}).items():
         content = _with_value(content, key.split("."), value, key)
     return validate(Job, content, origin, base)
+
+
+def overrides_of(
+    providers: Any = None, workers: Any = None, track: bool | None = None, set: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The options of a command, as keys of the job. A path given there is relative to the working folder."""
+    if isinstance(providers, str | os.PathLike) and os.fspath(providers) not in MOVIELENS:
+        providers = providers if "://" in os.fspath(providers) else Path(providers).expanduser().absolute()
+    options = {"data.providers": providers, "cluster.workers": workers, "tracking.enabled": track}
+    return {key: value for key, value in options.items() if value is not None} | dict(set or {})
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -175,3 +189,23 @@ def _keys_at(schema: type[BaseModel], location: tuple[int | str, ...]) -> list[s
         fields = [section.model_fields[key] for section in sections if key in section.model_fields]  # type: ignore[index]
         sections = [inner for field in fields for inner in sections_in(field.annotation)] or sections
     return list(dict.fromkeys(field.alias or key for each in sections for key, field in each.model_fields.items()))
+
+
+def load_gate(gate: Gate | Mapping[str, Any] | str | os.PathLike[str]) -> Gate:
+    """From a file that holds `rules:`, or a job file that holds `gate:`."""
+    if isinstance(gate, Gate):
+        return gate
+    content, origin = (gate, "gate") if isinstance(gate, Mapping) else (read_yaml(Path(gate)), os.fspath(gate))
+    return validate(Gate, content.get("gate", content), origin, Path(origin).parent)
+
+
+def load_cell(text: str | Cell) -> Cell:
+    if isinstance(text, Cell):
+        return text
+    pattern = validate(CellPattern, text, f"cell {text!r}", Path())  # type: ignore[arg-type]
+    cell = Cell(*vars(pattern).values())
+    if cell.noise == "uniform" and cell.scale is None:
+        cell = cell._replace(scale=1.0)
+    if (cell.noise == "none") != (cell.scale is None) or (cell.reranker == "none") != (cell.strength is None):
+        raise InputError(f"cell {text!r}: each kind but none needs a value, as in far:0.2 or gaussian:0.5,far:0.2.")
+    return cell

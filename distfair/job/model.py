@@ -32,9 +32,9 @@ class Model(Section):
     kl_weight: Number = Field(0.2, ge=0, description="mult-vae: what the KL weight is annealed to.")
     kl_steps: Count | None = Field(None, description="mult-vae: steps to reach it; if omitted, fitted to the run.")
     neighbours: Count = Field(100, le=100_000, description="item-knn, user-knn: how many.")
-    factors: Count = Field(32, le=1024, description="wrmf, rank-als: the width of the factors.")
+    factors: Count = Field(64, le=1024, description="wrmf, rank-als: the width of the factors.")
     iterations: Count = Field(15, description="wrmf, rank-als: rounds of alternating least squares.")
-    regularisation: Number = Field(20, gt=0, description="wrmf, rank-als: the L2 penalty.")
+    regularisation: Number | None = Field(None, gt=0, description="The L2 penalty: wrmf 20, rank-als 2, if omitted.")
     confidence: Number = Field(10, ge=1, description="wrmf: the weight of a chosen item; others have 1.")
 
     @property

@@ -25,7 +25,12 @@ class Evaluate(Section):
     )
     metrics: list[str] = Field([], description="Your own metrics, each as `package.module`.")
     exposure: bool = Field(True, description="Sum exposure over users: Gini, coverage and providers.parquet.")
-    optimum_users: Whole = Field(32, ge=0, le=10_000, description="Users for whom the exact optimum is solved.")
+    optimum_users: Whole | None = Field(
+        None,
+        ge=0,
+        le=10_000,
+        description="Users for the exact optimum. If omitted, 32, or 0 if candidates × k > 2,500.",
+    )
 
     @field_validator("metrics")
     @classmethod
@@ -40,8 +45,12 @@ class Evaluate(Section):
 
 
 class Cluster(Section):
-    address: str | None = Field(None, description="A Ray cluster to join. If omitted, `RAY_ADDRESS` or an embedded Ray.")
-    workers: Whole | Literal["auto"] = Field("auto", description="Ray actors; `auto` is one per GPU or core; 0, no Ray.")
+    address: str | None = Field(
+        None, description="A Ray cluster to join. If omitted, `RAY_ADDRESS` or an embedded Ray."
+    )
+    workers: Whole | Literal["auto"] = Field(
+        "auto", description="Ray actors; `auto` is one per GPU or core; 0, no Ray."
+    )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` uses GPUs where there are any.")
     gpus_per_worker: Number | None = Field(None, gt=0, le=1, description="A worker's share of a GPU.")
     shard_users: Count | None = Field(None, description="Users in a shard; follows the job's size if omitted.")

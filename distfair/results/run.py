@@ -2,10 +2,13 @@
 
 import json
 import os
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
-import pyarrow.dataset
+import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from distfair.core.cells import CELL_COLUMNS, Cell
@@ -29,6 +32,14 @@ def read_record(folder: Folder) -> Record:
     raise InputError(f"{folder}: has format {content['format']}, newer than this distfair reads. Upgrade distfair.")
 
 
+def write_record(folder: Folder, record: Record) -> None:
+    folder.write(RECORD_FILE, record.model_dump_json(indent=1).encode())
+
+
+def cell_of(row: dict[str, Any]) -> Cell:
+    return Cell(*(row[column] for column in CELL_COLUMNS))
+
+
 def is_cell(cell: Cell) -> pl.Expr:
     return pl.all_horizontal(pl.col(column).eq_missing(value) for column, value in zip(CELL_COLUMNS, cell, strict=True))
 
@@ -36,13 +47,17 @@ def is_cell(cell: Cell) -> pl.Expr:
 class Run:
     def __init__(self, folder: Folder, record: Record) -> None:
         self.folder, self.record = folder, record
+        self.mlflow_run: str | None = None  # the parent run's id, once it has been sent
 
     @classmethod
-    def open(cls, location: Folder | str | os.PathLike[str]) -> "Run":
+    def open(cls, location: Folder | str | os.PathLike[str]) -> Self:
         folder = location if isinstance(location, Folder) else Folder(location)
         record = read_record(folder)
         if record.status != "finished":
             raise InputError(f"{folder}: the run is not finished ({record.status}). Run its job again to resume it.")
+        present = {*folder.names(), *(f"users/{name}" for name in folder.names("users"))}
+        if missing := sorted(set(record.files) - present):
+            raise InputError(f"{folder}: {missing[0]} is missing. Run its job again to restore it.")
         return cls(folder, record)
 
     @cached_property
@@ -81,13 +96,35 @@ class Run:
         return self._table("optimum_shares")
 
     @cached_property
+    def decision(self) -> pl.DataFrame:
+        """For each goal, the best setting within the budget, with its gain and cost on users that did not choose it."""
+        return self._table("decision")
+
+    @cached_property
     def users(self) -> pl.DataFrame:
         """user, class, attributes, the cell columns and each metric. For a large run, use `scan_users`."""
         return self.scan_users().collect()
 
     def scan_users(self, shards: int | None = None) -> pl.LazyFrame:
         """The per-user rows. The first few `shards` are a random sample of users."""
-        return self._scan([name for name in sorted(self.record.files) if name.startswith("users/")][:shards])
+        return self._scan(self._shard_files[:shards])
+
+    def values(self, metric: str, cells: Sequence[Cell], shards: int | None = None) -> np.ndarray:
+        """[users, cells] in the order of `population`, with NaN for null."""
+        index = {cell: at for at, cell in enumerate(self.record.cells)}
+        wanted, parts = [index[cell] for cell in cells], []
+        for name in self._shard_files[:shards]:
+            try:
+                with self.folder.filesystem.open_input_file(self.folder.path(name)) as file:
+                    # A shard has each user's cells in consecutive rows.
+                    parts.append(pq.ParquetFile(file).read([metric])[0].to_numpy().reshape(-1, len(index))[:, wanted])
+            except (OSError, ValueError, IndexError):
+                raise InputError(f"{self.folder}: {name} is damaged. Run its job again to restore it.") from None
+        return np.concatenate(parts)
+
+    @property
+    def _shard_files(self) -> list[str]:
+        return [name for name in sorted(self.record.files) if name.startswith("users/")]
 
     def scan_providers(self) -> pl.LazyFrame:
         return self._scan(["providers.parquet"])
@@ -96,7 +133,9 @@ class Run:
         paths = [self.folder.path(name) for name in names]
         if self.folder.is_local:
             return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
-        return pl.scan_pyarrow_dataset(pyarrow.dataset.dataset(paths, filesystem=self.folder.filesystem))
+        from pyarrow.dataset import dataset
+
+        return pl.scan_pyarrow_dataset(dataset(paths, filesystem=self.folder.filesystem))
 
     def _table(self, name: str) -> pl.DataFrame:
         try:

@@ -74,7 +74,9 @@ class Baseline:
                     yield (cell, "paper_ndcg"), (scores.mean(1) * by_column).sum(1) / (noiseless * by_column).sum(1)
                 else:
                     bonus = cell.strength / self.providers
-                    boosted = p.addcmul(leader, tau, value=bonus) if cell.reranker == "pfar" else p.add(leader, alpha=bonus)
+                    boosted = (
+                        p.addcmul(leader, tau, value=bonus) if cell.reranker == "pfar" else p.add(leader, alpha=bonus)
+                    )
                     lists = boosted.topk(k).indices
                 placed = torch.zeros(users, width, k).scatter_add_(1, lists, torch.ones(()).expand_as(lists))
                 shown, discounted, attended = (placed @ self.worths).div_(p.shape[1]).unbind(2)

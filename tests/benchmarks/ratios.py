@@ -7,7 +7,10 @@ from tests.benchmarks.engine import Engine, timed
 from tests.benchmarks.workload import JOBS, generate
 
 # The baseline's time is linear in users, so it gets fewer of them on the slow job.
-USERS = {"cpu": {"noise": (4096, 2048), "sweep": (4096, 512)}, "cuda": {"noise": (262_144, 65_536), "sweep": (65_536, 8192)}}
+USERS = {
+    "cpu": {"noise": (4096, 2048), "sweep": (4096, 512)},
+    "cuda": {"noise": (262_144, 65_536), "sweep": (65_536, 8192)},
+}
 
 
 def main(device):

@@ -43,7 +43,9 @@ def literal_lists(case, user, cell, candidates, scores, probabilities, k):
     strength = (cell.strength or 0) * (case.shard.tau[user] if cell.reranker == "pfar" else 1)
     strength = strength / max(providers, 1) if weights is None else strength
     owners = [case.owners[item] for item in candidates]
-    return [definitions.far_list(s, p, owners, weights, strength, k) for s, p in zip(scores, probabilities, strict=True)]
+    return [
+        definitions.far_list(s, p, owners, weights, strength, k) for s, p in zip(scores, probabilities, strict=True)
+    ]
 
 
 @settings(max_examples=80)
@@ -76,7 +78,9 @@ def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patienc
             if cell.reranker == "none":
                 expected |= definitions.paper_metrics(drawn[cell.noise][0], noiseless)
             wanted = [expected.get(name, np.nan) for name in METRICS]
-            np.testing.assert_allclose(values[:, user, index], wanted, atol=3e-6, rtol=3e-6, err_msg=f"{cell} {METRICS}")
+            np.testing.assert_allclose(
+                values[:, user, index], wanted, atol=3e-6, rtol=3e-6, err_msg=f"{cell} {METRICS}"
+            )
             for chosen in lists:
                 listed = [candidates[candidate] for candidate in chosen]
                 slots[listed, index] += 1
@@ -127,7 +131,9 @@ def test_paper_metrics_match_the_published_code(shared):
     for golden in json.loads((shared / "golden/paper_metrics.json").read_text())["cases"]:
         count = len(golden["noiseless"])
         case, plan = world(0, users=1, items=count), plan_of([("gumbel", 1)], candidates=count)
-        shard = type(case.shard)(**vars(case.shard) | {"scores": rows_of([dict(enumerate(golden["noiseless"]))], count)})
+        shard = type(case.shard)(
+            **vars(case.shard) | {"scores": rows_of([dict(enumerate(golden["noiseless"]))], count)}
+        )
         evaluator = Evaluator(plan, None, case.catalogue)
         [(_, sweep)] = evaluator.batches(shard)
         tally, values = Tally(sweep.users), torch.empty(len(METRICS), 1, 2)

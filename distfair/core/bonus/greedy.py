@@ -28,7 +28,9 @@ def count_changes(users: Users, rounds: Rounds, strengths: Tensor, steps: Tensor
     providers, width = users.providers, users.items.shape[1]
     workers = worker_count(strengths, len(users) * len(rounds), 8 * providers.words + 40 * width)
     by_rank = tuple(users.items.new_empty(2, workers, width))
-    rivals = tuple(users.items.new_empty(workers, width, dtype=kind) for kind in (torch.int32, torch.int64, torch.float64))
+    rivals = tuple(
+        users.items.new_empty(workers, width, dtype=kind) for kind in (torch.int32, torch.int64, torch.float64)
+    )
     by_position = users.items.new_empty(workers, users.k), strengths.new_empty(workers, users.k)
     scratch = providers.empty_sets(workers), by_rank, rivals, by_position
     lists = users.items.new_zeros(len(users), len(rounds), users.k)

@@ -8,7 +8,12 @@ from distfair.errors import InputError
 
 # Usual names, without case, spaces or punctuation. An earlier group wins; two matches in one group are ambiguous.
 USUAL_NAMES = {
-    "user": ["userid", "user", "uid userids useridx customerid memberid reviewerid visitorid", "users customer lenders"],
+    "user": [
+        "userid",
+        "user",
+        "uid userids useridx customerid memberid reviewerid visitorid",
+        "users customer lenders",
+    ],
     "item": [
         "itemid",
         "item",
@@ -56,12 +61,16 @@ class Request:
                     found = [choice - 1] if choice and choice <= len(names) and binding else []
                 if found or binding or choice is None:
                     return found
-        groups = ([at for at, name in enumerate(names) if plain(name) in group.split()] for group in USUAL_NAMES[wanted])
+        groups = (
+            [at for at, name in enumerate(names) if plain(name) in group.split()] for group in USUAL_NAMES[wanted]
+        )
         return next(filter(None, groups), [])
 
     def recognised(self, names: Sequence[str]) -> int:
         """How many of the required fields these would name, if they were a header."""
-        return sum(bool(self.matches(each, names)) for each in self.required if not isinstance(self.named.get(each), int))
+        return sum(
+            bool(self.matches(each, names)) for each in self.required if not isinstance(self.named.get(each), int)
+        )
 
     def locate(self, names: Sequence[str], label: str) -> dict[str, int]:
         places: dict[str, int] = {}

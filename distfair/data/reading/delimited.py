@@ -33,7 +33,9 @@ def batches(
     sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines if line.strip()).replace("::", DOUBLE_COLON)
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=f",;\t|{DOUBLE_COLON}")
     separator = (dialect and dialect.delimiter) or " "
-    reader = csv.reader((line.replace("::", separator) if separator == DOUBLE_COLON else line for line in lines), delimiter=separator)
+    reader = csv.reader(
+        (line.replace("::", separator) if separator == DOUBLE_COLON else line for line in lines), delimiter=separator
+    )
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     names, skip, above = _header(rows, request, file.label, notes)
     account.read += above
@@ -93,7 +95,9 @@ def _parse(file: File, encoding: str, separator: str, width: int, skip: int, kep
         for text, row in zip(texts, rows, strict=True):
             if any(cell.strip() for cell in row[width:]) or text.count('"') % 2:
                 problem = f"the row {text[:60]!r} does not have the header's {width} cells"
-                raise InputError(f"{file.label}: {problem}. Put quotes around cells that hold {separator!r} or a quote.")
+                raise InputError(
+                    f"{file.label}: {problem}. Put quotes around cells that hold {separator!r} or a quote."
+                )
         cells = {str(at): [row[at] if at < len(row) else None for row in rows] for at in kept}
         return pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
 
@@ -101,7 +105,9 @@ def _parse(file: File, encoding: str, separator: str, width: int, skip: int, kep
     with file.open() as stream:
         reader = pyarrow.csv.open_csv(
             stream,
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, skip_rows=skip, column_names=names, encoding=encoding),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=BLOCK_BYTES, skip_rows=skip, column_names=names, encoding=encoding
+            ),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=set_aside),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), include_columns=[names[at] for at in kept]

@@ -87,7 +87,12 @@ def _unpacked(filesystem: fs.FileSystem, info: fs.FileInfo, label: str) -> list[
     if any(member.flag_bits & 1 for member in members):
         raise InputError(f"{label}: is locked with a password. Unpack it first.")
     return [
-        _file(f"{label}/{each.filename}", posixpath.basename(each.filename).lower(), partial(archive.open, each), info.size)
+        _file(
+            f"{label}/{each.filename}",
+            posixpath.basename(each.filename).lower(),
+            partial(archive.open, each),
+            info.size,
+        )
         for each in sorted(members, key=lambda member: member.filename)
     ]
 

@@ -53,7 +53,10 @@ def open_frame(frame: Any, request: Request, label: str) -> Opened:
         names = list(frame.columns)
         places = request.locate(names, label)
         columns = {str(at): frame.iloc[:, at] for at in places.values()}
-        table = {at: each.astype("string") if each.dtype == object and not _holds_lists(each) else each for at, each in columns.items()}
+        table = {
+            at: each.astype("string") if each.dtype == object and not _holds_lists(each) else each
+            for at, each in columns.items()
+        }
         return Opened(names, places, pl.DataFrame(pa.table(table)).iter_slices(BATCH_ROWS))
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else pl.DataFrame(frame)
     places = request.locate(frame.columns, label)

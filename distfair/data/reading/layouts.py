@@ -3,10 +3,7 @@
 from fnmatch import fnmatch
 from typing import NamedTuple
 
-ML_100K_GENRES = (
-    "unknown|Action|Adventure|Animation|Children's|Comedy|Crime|Documentary|Drama|Fantasy|Film-Noir|Horror|Musical|"
-    "Mystery|Romance|Sci-Fi|Thriller|War|Western"
-).split("|")
+ML_100K_GENRES = ["unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"]
 
 
 class Layout(NamedTuple):
@@ -36,7 +33,16 @@ _WANTED = {
         *("interactions*", "ratings*", "u.data", "*.inter", "combined_data_*", "mv_*.txt"),
         *("train_triplets.txt*", "loans_lenders.csv*", "user_artists.dat"),
     ),
-    "providers": ("providers*", "brands*", "movies.*", "u.item", "*.item", "unique_tracks.txt*", "loans.csv*", "meta_*"),
+    "providers": (
+        "providers*",
+        "brands*",
+        "movies.*",
+        "u.item",
+        "*.item",
+        "unique_tracks.txt*",
+        "loans.csv*",
+        "meta_*",
+    ),
     "users": ("users.*", "u.user", "*.user"),
 }
 

@@ -130,7 +130,16 @@ def _number(batch: pl.DataFrame, field: str, where: str) -> pl.Series:
 def _explained(label: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeError, csv.Error, zlib.error, zipfile.BadZipFile, pa.ArrowException, pl.exceptions.PolarsError) as error:
+    except (
+        OSError,
+        EOFError,
+        UnicodeError,
+        csv.Error,
+        zlib.error,
+        zipfile.BadZipFile,
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+    ) as error:
         cause = str(error).splitlines()[0][:200]
         remedy = "Save it as UTF-8" if "utf" in cause.lower() else "Check that it is whole and that you may read it"
         raise InputError(redact(f"{label}: cannot be read ({cause}). {remedy}.")) from None

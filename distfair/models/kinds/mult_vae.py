@@ -77,7 +77,9 @@ class Trainer:
         return torch.stack(losses).mean().item()
 
     def loss(self, batch: Rows) -> Tensor:
-        starts, users, items = (tensor(part, self.device).long() for part in (batch.starts, batch.row_of_entry, batch.columns))
+        starts, users, items = (
+            tensor(part, self.device).long() for part in (batch.starts, batch.row_of_entry, batch.columns)
+        )
         kept = torch.rand(len(items), generator=self.random, device=self.device) >= DROPOUT
         inputs = kept * starts.diff()[users].rsqrt() / (1 - DROPOUT)
         table, bias = self.layers["encoder.0"]
@@ -106,7 +108,9 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
     trainer, judge = Trainer(training.users.rows, options, seed, device), Judge(training.validation, items, device)
     if not len(judge.shard):
         source = training.users.account.source
-        raise InputError(f"{source}: no validation user has both history and truth. Raise data.heldout_users or truth_share.")
+        raise InputError(
+            f"{source}: no validation user has both history and truth. Raise data.heldout_users or truth_share."
+        )
     curve: list[dict[str, float]] = []
     best, best_epoch, best_ndcg = {}, 0, -1.0
     with console.progress("Training mult-vae", options.epochs) as advance:
@@ -128,13 +132,17 @@ def scorer(arrays: Arrays, items: int) -> Autoencoder:
     halves, width = [], items
     for half in ("encoder", "decoder"):
         layers = []
-        for name in takewhile(lambda name: name.endswith(".0") or f"{name}.weight" in arrays, (f"{half}.{depth}" for depth in count())):
+        for name in takewhile(
+            lambda name: name.endswith(".0") or f"{name}.weight" in arrays, (f"{half}.{depth}" for depth in count())
+        ):
             weight = require_shape(arrays, f"{name}.weight", None, width)
             width = len(weight)
             weight = weight.T if name == "encoder.0" else weight
             layers.append((torch.from_numpy(weight).contiguous().numpy(), require_shape(arrays, f"{name}.bias", width)))
         if width % 2 if half == "encoder" else width != items:
-            wanted = "mu and a log-variance of equal width" if half == "encoder" else f"a score for each of {items:,} items"
+            wanted = (
+                "mu and a log-variance of equal width" if half == "encoder" else f"a score for each of {items:,} items"
+            )
             raise ValueError(f"{name} has {width:,} outputs, which is not {wanted}")
         halves.append(layers)
         width //= 2

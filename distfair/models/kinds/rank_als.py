@@ -17,16 +17,18 @@ from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.matrices import binary, gram_blocks, ridge
 
+PENALTY = 2.0
+
 
 def train(training: Training, options: Model, seed: int, device: str) -> Fit:
-    chosen = binary(training.users.rows)
+    chosen, penalty = binary(training.users.rows), options.regularisation or PENALTY
     factors = np.random.default_rng(seed).normal(0, 0.1, (chosen.shape[1], options.factors))
     with console.progress("Training rank-als", options.iterations) as advance, threadpool_limits(1, "blas"):
         for _ in range(options.iterations):
-            users = RankFactors.of(factors, options.regularisation).users(chosen)
-            factors = item_step(chosen, users, factors, options.regularisation)
+            users = RankFactors.of(factors, penalty).users(chosen)
+            factors = item_step(chosen, users, factors, penalty)
             advance()
-    return Fit({"factors": factors.astype(np.float32), "settings": np.float32([options.regularisation])})
+    return Fit({"factors": factors.astype(np.float32), "settings": np.float32([penalty])})
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ class UserNeighbours:
     neighbours: int
 
     def scores(self, history: Rows) -> np.ndarray:
-        users, cosines = zip(*(self._nearest(history[user : user + 1].columns) for user in range(len(history))), strict=True)
+        users, cosines = zip(
+            *(self._nearest(history[user : user + 1].columns) for user in range(len(history))), strict=True
+        )
         starts = np.cumsum([0, *map(len, users)])
         votes = csr_matrix((np.concatenate(cosines), np.concatenate(users), starts), (len(history), len(self.norms)))
         return (votes @ self.chosen).toarray().astype(np.float32, copy=False)

@@ -16,21 +16,24 @@ from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.matrices import binary, gram_blocks, ridge
 
+PENALTY = 20.0
+
 
 def train(training: Training, options: Model, seed: int, device: str) -> Fit:
     from implicit.cpu.als import AlternatingLeastSquares
 
+    penalty = options.regularisation or PENALTY
     with threadpool_limits(1, "blas"):  # implicit brings its own threads.
         model = AlternatingLeastSquares(
             options.factors,
-            options.regularisation,
+            penalty,
             options.confidence,
             iterations=options.iterations,
             num_threads=hardware.cores(),
             random_state=seed,
         )
         model.fit(binary(training.users.rows), show_progress=False)
-    return Fit({"factors": model.item_factors, "settings": np.float32([options.regularisation, options.confidence])})
+    return Fit({"factors": model.item_factors, "settings": np.float32([penalty, options.confidence])})
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,11 @@ class WeightedFactors:
     def scores(self, history: Rows) -> np.ndarray:
         chosen = binary(history)
         users = [
-            ridge(self.gram + (self.confidence - 1) * grams, self.confidence * (chosen[block] @ self.factors), self.penalty)
+            ridge(
+                self.gram + (self.confidence - 1) * grams,
+                self.confidence * (chosen[block] @ self.factors),
+                self.penalty,
+            )
             for block, grams in gram_blocks(chosen, self.factors)
         ]
         return np.concatenate(users).astype(np.float32) @ self.factors.T

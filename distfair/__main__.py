@@ -1,0 +1,3 @@
+from distfair.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""The `distfair` command. Its modules import the rest only when a command needs it, so that help is instant."""
+
+import os
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from distfair import __version__
+from distfair.cli import jobs, runs, starting
+from distfair.errors import InputError, RunError
+from distfair.redaction import redact
+
+BAD_INPUT, RUN_FAILED = 2, 3
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    *(starting.demo, starting.init, jobs.run, jobs.train, jobs.recommend),
+    *(runs.report, runs.compare, runs.trend, runs.accept, runs.track),
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _about(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """How much fairer can your recommendations be, at what cost in accuracy, and for whom?
+
+    Exit codes: 0 success, 1 a gate failed, 2 bad input, 3 the run failed.
+    """
+    if version:
+        print(f"distfair {__version__}")
+        raise typer.Exit
+
+
+class _Stopped(BaseException):
+    """Typer would turn a KeyboardInterrupt into an exit code of its own."""
+
+
+def _stop(number: int, _: object) -> None:
+    raise _Stopped(signal.Signals(number).name)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        app(prog_name="distfair")
+    except SystemExit as leaving:
+        # Libraries exit with 1 for reasons of their own, and that code is the gate's alone.
+        sys.exit(RUN_FAILED if leaving.code == 1 else leaving.code)
+    except jobs.GateFailed:
+        sys.exit(1)
+    except _Stopped as stop:
+        _fail(f"stopped by {stop}. Run the same command to resume.", RUN_FAILED)
+    except InputError as error:
+        _fail(str(error), BAD_INPUT)
+    except (RunError, OSError, MemoryError) as error:
+        _fail(str(error) or "out of memory", RUN_FAILED)
+    except Exception as error:
+        _fail(f"{error!r}. This is a fault in distfair; DISTFAIR_DEBUG=1 shows where.", RUN_FAILED)
+
+
+def _fail(message: str, code: int) -> None:
+    if os.environ.get("DISTFAIR_DEBUG"):
+        print(redact(traceback.format_exc()), file=sys.stderr)
+    line = "".join(letter if letter.isprintable() else " " for letter in redact(message))
+    print(f"distfair: {line}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,43 @@
+"""A first look at a table, for writing a job that suits it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distfair.data.interactions import read_interactions
+from distfair.data.providers import read_providers
+from distfair.data.reading.table import Table, request_for
+from distfair.job.data import Data
+from distfair.record import DataFacts
+
+# With fewer users than this, a share could leave validation or test empty.
+FEW_USERS = 200
+
+
+class Survey(NamedTuple):
+    columns: dict[str, str]
+    rows: int
+    users: int
+    items: int
+    ratings: tuple[float, float] | None  # their range, if they vary
+    min_user_items: int
+    heldout_users: float
+
+    @property
+    def holds_scores(self) -> bool:
+        return "score" in self.columns and "rating" not in self.columns
+
+
+def survey(data: Data) -> Survey:
+    assert data.interactions
+    request = request_for("interactions", data.interactions, {}, ("user", "item"), ("rating", "score"))
+    next(iter(table := Table(data.interactions, request, DataFacts())))
+    found = read_interactions("interactions", data.interactions, data, DataFacts())
+    if data.providers:
+        read_providers(data.providers, data, DataFacts())
+    values, sizes = found.rows.values, found.rows.sizes
+    ratings = (float(values.min()), float(values.max())) if np.ptp(values) else None
+    least = min(data.min_user_items, int(sizes.max()))
+    active = int((sizes >= least).sum())
+    heldout = data.heldout_users if active >= FEW_USERS else max(active // 5, 1)
+    return Survey(table.columns, found.account.read, len(found.users), len(found.items), ratings, least, heldout)

@@ -1,0 +1,1 @@
+"""Did fairness or accuracy really get worse since an earlier run?"""

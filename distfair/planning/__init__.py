@@ -1,0 +1,1 @@
+"""From a job, its users and its model to the cells to evaluate."""
