@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from distfair import parts
+from distfair.common.storage import Folder
 from distfair.errors import InputError, TrackingError
 from distfair.execution import cluster
 from distfair.gate import history, rules
@@ -18,7 +19,6 @@ from distfair.report.page import write_page
 from distfair.results import across_lists, writing
 from distfair.results.lock import locked
 from distfair.results.run import Run, write_record
-from distfair.storage import Folder
 from distfair.tracking import mirror, store
 
 

@@ -1,5 +1,7 @@
 """The `distfair` command. Its modules import the rest only when a command needs it, so that help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -10,8 +12,8 @@ import typer
 
 from distfair import __version__
 from distfair.cli import jobs, runs, starting
+from distfair.common.redaction import redact
 from distfair.errors import InputError, RunError
-from distfair.redaction import redact
 
 BAD_INPUT, RUN_FAILED = 2, 3
 
@@ -45,6 +47,9 @@ def _stop(number: int, _: object) -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    # Importing torch makes a million lasting objects. Sweeping them, now and at exit, costs a short run a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="distfair")
     except SystemExit as leaving:

@@ -34,7 +34,7 @@ def job_from(
 
 
 def show(*blocks: object) -> None:
-    from distfair.report.formats import to_text
+    from distfair.common.formats import to_text
 
     print(to_text(list(blocks)), flush=True)  # type: ignore[arg-type]
 
@@ -86,11 +86,11 @@ def execute(job: "Job", out: str | None, generated: bool = False) -> None:
 def train(job: JobArgument, assignments: Set = None, out: Out = None) -> None:
     """Only train and save the model."""
     checked = job_from(job, None, assignments)
+    from distfair.common.storage import Folder
     from distfair.data.dataset import Dataset
     from distfair.errors import InputError
     from distfair.models import obtain
     from distfair.report.overview import data_lines, labelled, model_lines
-    from distfair.storage import Folder
 
     if checked.model.path or checked.model.scores:
         raise InputError(f"{job}: model: names something that needs no training. Give model.kind instead.")
@@ -110,8 +110,8 @@ def recommend(
     from distfair.job.load import load_cell
 
     checked, setting = job_from(job, providers, assignments), load_cell(cell)
-    from distfair import recommending
-    from distfair.storage import Folder
+    from distfair.api import recommending
+    from distfair.common.storage import Folder
 
     rows = recommending.write(recommending.lists(recommending.for_cell(checked, setting), setting), out)
     show(f"Wrote {rows:,} rows for {setting} to {Folder(out).shown}")

@@ -12,7 +12,7 @@ from distfair.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from distfair.report.formats import Block
+    from distfair.common.formats import Block
     from distfair.results.run import Run
 
 
@@ -40,7 +40,7 @@ UriOption = Annotated[str | None, typer.Option(help="The MLflow store, if not th
 
 def _print(form: Format, blocks: "list[Block]", frames: "dict[str, pl.DataFrame]", **more: Any) -> None:
     """CSV holds one table, so it gets the first."""
-    from distfair.report import formats
+    from distfair.common import formats
 
     if form == Format.json:
         print(json.dumps({name: json.loads(frame.write_json()) for name, frame in frames.items()} | more))
@@ -60,8 +60,8 @@ def report(
     """Print a run's tables, and write its HTML report if it is missing."""
     import polars as pl
 
-    from distfair import console
-    from distfair.report import formats, overview, papers
+    from distfair.common import console, formats
+    from distfair.report import overview, papers
     from distfair.report.page import PAGE_FILE, write_page
     from distfair.results.run import Run
 
@@ -129,10 +129,10 @@ def trend(
     form: FormatOption = Format.text,
 ) -> None:
     """Show a metric night by night."""
+    from distfair.common.storage import Folder
     from distfair.gate.history import runs_in
     from distfair.job.load import load_cell
     from distfair.report import changes
-    from distfair.storage import Folder
 
     what = f"{metric} at {cell}, for {segment}"
     nights = changes.trend(runs_in(Folder(folder), name), metric, load_cell(cell), segment)

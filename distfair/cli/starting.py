@@ -43,8 +43,8 @@ evaluate: {{rounds: 100, candidates: 100, k: 10, budget: 0.05}}
 
 def demo(out: Out = None, workers: Workers = None, no_track: NoTrack = False) -> None:
     """See the whole product on generated data, offline."""
+    from distfair.common.storage import Folder
     from distfair.data.generated import generate
-    from distfair.storage import Folder
 
     folder = Folder("runs/demo-data")
     for name, frame in generate().items():
@@ -66,8 +66,8 @@ def init(
     file = out or Path(f"{job.name}.yaml")
     if file.exists():
         raise InputError(f"{file}: exists already. Choose another name with --out.")
+    from distfair.common.redaction import redact
     from distfair.data.survey import survey
-    from distfair.redaction import redact
 
     def quoted(path: str) -> str:
         """JSON's quoting is YAML's too."""
@@ -89,7 +89,7 @@ def init(
         lines = [f"interactions: {source}  # {size}"]
         if found.ratings:
             lines.append(
-                f"# min_rating: {found.ratings[1] * 0.8:g}  # ratings run from {found.ratings[0]:g} to {found.ratings[1]:g}; all count unless this is set"
+                "# min_rating: 4  # ratings run from {:g} to {:g}; all count unless this is set".format(*found.ratings)
             )
         lines += [
             f"min_user_items: {found.min_user_items}",

@@ -91,11 +91,15 @@ class Decoder:
         return scores.add_(self.bias)
 
 
+def _singles(*values: float) -> tuple[np.float32, ...]:
+    return tuple(map(np.float32, values))
+
+
 # tanh as a ratio of polynomials (the coefficients that Eigen uses). It is within 4e-7 everywhere, and vectorises.
-_ODD = tuple(
-    np.float32([-2.76076847742355e-16, 2.00018790482477e-13, -8.60467152213735e-11, 5.12229709037114e-08])
-) + tuple(np.float32([1.48572235717979e-05, 6.37261928875436e-04, 4.89352455891786e-03]))
-_EVEN = tuple(np.float32([1.19825839466702e-06, 1.18534705686654e-04, 2.26843463243900e-03, 4.89352518554385e-03]))
+_ODD = _singles(
+    -2.7607685e-16, 2.0001879e-13, -8.6046715e-11, 5.1222971e-08, 1.4857224e-05, 6.3726193e-04, 4.8935246e-03
+)
+_EVEN = _singles(1.1982584e-06, 1.1853471e-04, 2.2684346e-03, 4.8935252e-03)
 _SATURATION = np.float32(7.9053111)
 
 

@@ -1,6 +1,7 @@
 """Each user's best unseen items."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from distfair.core.sparse import Rows
 from distfair.errors import InputError
 
 
-class Candidates(NamedTuple):
+@dataclass(frozen=True)
+class Candidates:
     """In the model's column order. A user's first `count` are real; the rest score −inf."""
 
     items: Tensor  # int32 [users, candidates]
@@ -20,7 +22,7 @@ class Candidates(NamedTuple):
     count: Tensor  # int32 [users]
 
     def of(self, users: slice) -> "Candidates":
-        return Candidates(*(part[users] for part in self))
+        return Candidates(self.items[users], self.scores[users], self.count[users])
 
 
 def best_unseen(scores: Tensor, history: Rows, wanted: int) -> Candidates:
@@ -35,7 +37,7 @@ def best_given(scores: Rows, wanted: int, device: torch.device) -> Candidates:
     padded, columns = np.full(filled.shape, -np.inf, np.float32), np.zeros(filled.shape, np.int32)
     padded[filled], columns[filled] = scores.values, scores.columns
     best = _best(tensor(padded, device), wanted)
-    return best._replace(items=tensor(columns, device).gather(1, best.items.long()))
+    return replace(best, items=tensor(columns, device).gather(1, best.items.long()))
 
 
 def _best(scores: Tensor, wanted: int) -> Candidates:

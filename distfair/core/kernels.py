@@ -16,7 +16,7 @@ import torch
 from numba.extending import intrinsic
 
 # Kernels allocate nothing, so they need no reference counts.
-_compile = partial(numba.njit, nogil=True, error_model="numpy", _nrt=False)
+_compile: Any = partial(numba.njit, nogil=True, error_model="numpy", _nrt=False)
 helper: Callable[[Callable[..., Any]], Any] = _compile(forceinline=True, fastmath=False)
 
 
@@ -31,7 +31,7 @@ class Kernel:
         try:
             return _compile(self.function, cache=True, fastmath=self.fastmath)
         except RuntimeError:  # Neither the package's folder nor the home folder can be written.
-            numba.config.CACHE_DIR = _private_folder()  # type: ignore[attr-defined]
+            numba.config.CACHE_DIR = _private_folder()
             return _compile(self.function, cache=True, fastmath=self.fastmath)
 
     def __call__(self, *arguments: Any) -> None:
@@ -90,4 +90,4 @@ def _population_count(_: Any, bits: Any) -> Any:
 
 @helper
 def bit_count(bits: int) -> int:
-    return _population_count(bits)  # type: ignore[call-arg]
+    return _population_count(bits)

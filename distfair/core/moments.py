@@ -33,7 +33,7 @@ def _accumulate(values: Any, places: Any, sums: Any) -> None:
                 for cell in range(values.shape[2]):
                     value = np.float64(values[metric, user, cell])
                     defined = value == value
-                    value = value if defined else 0.0
+                    value = value if defined else np.float64(0)
                     count[cell] += defined
                     total[cell] += value
                     squares[cell] += value * value

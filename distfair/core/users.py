@@ -28,7 +28,7 @@ class Users:
 
     def __init__(self, shard: Shard, candidates: Candidates, plan: Plan, providers: Providers, worths: Tensor) -> None:
         self.shard, self.candidates, self.plan, self.providers, self.worths = shard, candidates, plan, providers, worths
-        self.items, self.scores, self.count = candidates
+        self.items, self.scores, self.count = candidates.items, candidates.scores, candidates.count
         self.device, self.k = self.scores.device, plan.k
         self.length = self.count.clamp(max=plan.k)  # of each of the user's lists
         self.valid = self.scores > -torch.inf

@@ -78,7 +78,7 @@ class Dataset:
 
     @property
     def scored_items(self) -> pl.Series:
-        """An outside model's catalogue: every item that the job names. Those that it never scores count as unexposed."""
+        """An outside model's catalogue: every item that the job names, so that those never scored count too."""
         assert self.scores
         owned = [self.providers.items] if self.providers else []
         return _union(self.scores.items, self.test.history.items, self.test.truth.items, *owned)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 TASTES = 12
-BRANDS = ["Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Ginkgo", "Hazel", "Ironwood", "Juniper", "Katsura", "Larch", "Maple", "Nutmeg", "Oak", "Pine"]
+BRANDS = "Alder Birch Cedar Dogwood Elm Fir Ginkgo Hazel Ironwood Juniper Katsura Larch Maple Nutmeg Oak Pine".split()
 
 
 def generate(users: int = 4000, items: int = 900, seed: int = 0) -> dict[str, pl.DataFrame]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import ray
 
-from distfair import __version__, hardware
+from distfair import __version__
+from distfair.common import hardware
 from distfair.errors import RunError
 from distfair.execution.threads import repeatable_arithmetic
 from distfair.execution.worker import GPU_THREADS, Outcome, Setup, Task, Worker
@@ -39,7 +40,7 @@ def place(cluster: Cluster, nodes: list[dict[str, float]], on_gpus: bool) -> Pla
     return Placement(cluster.gpus_per_worker or max(even, SMALLEST_GPU_SHARE), cluster.workers)
 
 
-@ray.remote(max_restarts=0, enable_task_events=False)
+@ray.remote(max_restarts=0)
 class ShardActor:
     def start(self, setup: Setup, gpu_share: float, version: str) -> str:
         """Returns its node. Not `__init__`, whose errors Ray turns into text."""

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
-from distfair import console, hardware
+from distfair.common import console, hardware
+from distfair.common.redaction import redact
 from distfair.errors import InputError, RunError
 from distfair.execution import threads
 from distfair.execution.worker import Outcome, Setup, Task
 from distfair.job.schema import Cluster
-from distfair.redaction import redact
 
 CONNECT_SECONDS = 10
 

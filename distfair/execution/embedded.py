@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import psutil
 
-from distfair import hardware
+from distfair.common import hardware
 
 STORE_BYTES_PER_CORE = 2**28
 # Ray's sockets lie deep under its folder, and a socket's path is short.

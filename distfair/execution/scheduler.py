@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from distfair import __version__, console
+from distfair import __version__
+from distfair.common import console
 from distfair.errors import InputError, RunError
 from distfair.execution.actor import Placement, ShardActor, place
 from distfair.execution.worker import Outcome, Setup, Task
@@ -56,7 +57,7 @@ class Scheduler:
         self.last_poll, self.last_staffed = -POLL_SECONDS, time.monotonic()
 
     def describe(self) -> str:
-        return f"{self.most_workers} Ray actor{'s' * (self.most_workers != 1)} on {'GPUs' if self.on_gpus else 'CPU cores'}"
+        return f"{self.most_workers} Ray {'GPU' if self.on_gpus else 'CPU'} actor{'s' * (self.most_workers != 1)}"
 
     def outcomes(self) -> Iterator[Outcome]:
         while self.left:

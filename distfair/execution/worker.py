@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from distfair.common.parquet import cell_table, product, to_parquet
 from distfair.core.autoencoder import Autoencoder
 from distfair.core.evaluator import Evaluator
 from distfair.core.exposure import Exposure
 from distfair.core.inputs import Catalogue, Plan, Scorer, Shard
 from distfair.core.moments import Moments, moments
-from distfair.parquet import cell_table, product, to_parquet
 from distfair.parts import short_name
 
 # Shards on a GPU at once: one computes while another is copied. Further threads encode finished ones.

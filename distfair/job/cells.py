@@ -23,7 +23,8 @@ class CellPattern(Section):
     def _from_text(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        fields = {}
+        fields: dict[str, str | None] = {}
+        found: dict[str, str | None]
         for part in filter(str.strip, value.split(",")):
             name, _, given = (piece.strip() for piece in part.replace("=", ":").partition(":"))
             if name in CELL_COLUMNS:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from distfair.common.redaction import redact
 from distfair.core.cells import Cell
 from distfair.errors import InputError
 from distfair.job import limits
@@ -17,11 +18,12 @@ from distfair.job.cells import CellPattern
 from distfair.job.data import MOVIELENS
 from distfair.job.gate import Gate
 from distfair.job.schema import Job
-from distfair.redaction import redact
 
 Schema = TypeVar("Schema", bound=BaseModel)
 JobLike = Job | Mapping[str, Any] | str | os.PathLike[str]
 JOB_SUFFIXES = (".yaml", ".yml")
+# A data file with one of these stems takes the name of its folder.
+NAMELESS = ("", "interactions", "ratings", "u")
 
 
 def load_job(job: JobLike, overrides: Mapping[str, Any] | None = None) -> Job:
@@ -37,7 +39,8 @@ def load_job(job: JobLike, overrides: Mapping[str, Any] | None = None) -> Job:
     elif (path := Path(job)).suffix.lower() in JOB_SUFFIXES:
         content, origin, base = {"name": path.stem} | read_yaml(path), str(path), path.parent
     else:
-        name = path.name.split(".")[0].strip("*?") or path.absolute().parent.name or "distfair"
+        stem = path.name.split(".")[0].strip("*?")
+        name = (stem if stem not in NAMELESS else path.absolute().parent.name) or "distfair"
         content, origin, base = {"name": name, "data": {"interactions": os.fspath(job)}}, "job", Path()
     for key, value in (overrides or {}).items():
         content = _with_value(content, key.split("."), value, key)
@@ -95,7 +98,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # A folder or a name such as 2027-01-02 stays text.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 def _parse_yaml(content: bytes, origin: str) -> Any:
@@ -186,7 +189,7 @@ def sections_in(annotation: Any) -> list[type[BaseModel]]:
 def _keys_at(schema: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
     sections = [schema]
     for key in location:
-        fields = [section.model_fields[key] for section in sections if key in section.model_fields]  # type: ignore[index]
+        fields = [section.model_fields[key] for section in sections if key in section.model_fields]
         sections = [inner for field in fields for inner in sections_in(field.annotation)] or sections
     return list(dict.fromkeys(field.alias or key for each in sections for key, field in each.model_fields.items()))
 

@@ -66,7 +66,7 @@ class Setting(Section):
     @classmethod
     def _fill_in(cls, value: Any) -> Any:
         value = {"kind": value} if isinstance(value, str) else value
-        if isinstance(value, dict) and value.get("kind") != "none" and cls.knob not in value:
+        if isinstance(value, dict) and value.get("kind") != "none" and not {cls.knob, "grid"} & value.keys():
             return {**value, cls.knob: cls.default}
         return value
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from distfair import hardware
+from distfair.common import hardware
 from distfair.core.autoencoder import Autoencoder
 from distfair.core.cells import BASELINE
 from distfair.core.evaluator import Evaluator

@@ -16,9 +16,9 @@ def settings_of(job: Job, latent: bool) -> tuple[list[Noise], list[Rerank]]:
     """Those of the job, checked against its model and data; or all that suit them."""
     has_history = job.data.interactions or job.data.history
     if job.sweep is None:
-        noises = [Noise(kind="gaussian", scale=[0.5, 1, 2]), Noise(kind="uniform")] if latent else []
+        noises = [Noise(kind="gaussian", grid=[0.25, 0.5, 1, 2]), Noise(kind="uniform")] if latent else []
         rerankers = [*(["far", *(["pfar"] if has_history else [])] if job.data.providers else []), "equity"]
-        return [*noises, Noise(kind="gumbel", scale="auto")], [Rerank(kind=kind) for kind in rerankers]
+        return [*noises, Noise(kind="gumbel", grid="auto")], [Rerank(kind=kind) for kind in rerankers]
     for noise in job.sweep.noise:
         if noise.kind != "none" and parts.load("noise", noise.kind).LATENT and not latent:
             raise InputError(

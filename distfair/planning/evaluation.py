@@ -8,12 +8,12 @@ from functools import cached_property, partial
 import pyarrow as pa
 
 from distfair import __version__, parts
+from distfair.common.digests import digest
 from distfair.core.autoencoder import Autoencoder
 from distfair.core.cells import BASELINE, Cell
 from distfair.core.inputs import Plan
 from distfair.data.dataset import Dataset
 from distfair.data.population import RESERVED, populate
-from distfair.digests import digest
 from distfair.errors import InputError
 from distfair.execution import cost
 from distfair.execution.threads import repeatable_arithmetic

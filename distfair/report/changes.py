@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from distfair.common.formats import Block, Table, number, percent
 from distfair.core.cells import BASELINE, Cell
 from distfair.gate import rules
 from distfair.gate.comparison import Comparison
 from distfair.job.gate import Gate
 from distfair.job.load import load_gate
 from distfair.record import Verdict
-from distfair.report.formats import Block, Table, number, percent
 from distfair.report.overview import labelled, verdict_text
 from distfair.report.page import Displayed
 from distfair.results.run import Run, cell_of, is_cell
@@ -52,15 +52,21 @@ def compare(base: Place | Run, new: Place | Run, gate: Gate | Mapping[str, Any] 
     if checked:
         rules.require_known_metrics(checked, list(before.record.metrics | after.record.metrics))
     comparison = Comparison(before, after)
-    return Changes(comparison, checked and rules.judge(checked, after, [comparison]))
+    return Changes(comparison, rules.judge(checked, after, [comparison]) if checked else None)
 
 
 def _blocks(comparison: Comparison) -> list[Block]:
     base, new, rows = comparison.base, comparison.new, comparison.table
-    shared = f"{len(comparison.new_rows):,} of {len(new.population):,} users and {len(comparison.cells):,} of {len(new.record.cells):,} settings"
+    shared = f"{len(comparison.new_rows):,} of {len(new.population):,} users"
+    shared += f" and {len(comparison.cells):,} of {len(new.record.cells):,} settings"
     heading = labelled([("Before", str(base.folder)), ("After", str(new.folder)), ("Paired", shared)])
     leading = rows.filter(pl.col("metric").is_in(LEADING))
-    blocks = [heading, _by_class(leading, new), _largest(leading, rows["p"].count()), _providers(comparison)]
+    blocks: list[Block | None] = [
+        heading,
+        _by_class(leading, new),
+        _largest(leading, rows["p"].count()),
+        _providers(comparison),
+    ]
     return [block for block in blocks if block]
 
 

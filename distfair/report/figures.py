@@ -3,17 +3,18 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
+from distfair.common.formats import printable
 from distfair.core.cells import BASELINE, Cell
-from distfair.report.formats import printable
 from distfair.report.overview import noise_name, spread_over
 from distfair.results.run import Run, cell_of, is_cell
 from distfair.results.summary import means
@@ -29,7 +30,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#8a8f98",
 )
 COLOURS = {"equity": GREEN, "gaussian": BLUE, "uniform": SKY, "gumbel": PURPLE, "far": RED, "pfar": ORANGE}
-STYLE = {
+STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "distfair",
     "text.parse_math": False,
@@ -43,7 +44,7 @@ STYLE = {
     "grid.color": "#ececec",
     "legend.frameon": False,
 }
-WIDTH, BOX_USERS, MOST_BOXES, MOST_CURVES, MOST_BARS = 10, 5000, 8, 5, 20
+WIDTH, BOX_USERS, MOST_BOXES, MOST_CURVES, MOST_BARS = 10, 5000, 12, 5, 20
 
 
 class Picture(NamedTuple):
@@ -59,6 +60,9 @@ def pictures(run: Run) -> Iterator[Picture]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
         for draw in drawings:
             if figure := draw(run):
+                # Laid out here, or saving would draw it twice.
+                ConstrainedLayoutEngine().execute(figure)
+                figure.set_layout_engine(None)
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
                 title, _, caption = (draw.__doc__ or "").partition("\n")
                 yield Picture(draw.__name__, title, " ".join(caption.split()), svg.getvalue())
@@ -135,7 +139,7 @@ def coverage(run: Run) -> Figure | None:
 
 
 def classes(run: Run) -> Figure | None:
-    """Noise, by class of user
+    """What noise does to each class
     Boxes span the middle half of users, and whiskers the middle 90%. The first two rows are the paper's own measures;
     the third holds attention against the noiseless relevance. Large runs show a sample of users."""
     record = run.record
@@ -144,7 +148,7 @@ def classes(run: Run) -> Figure | None:
         return None
     shards = -(-BOX_USERS * sum(name.startswith("users/") for name in record.files) // record.data.evaluated_users)
     names = [name for name in record.segments[1:] if "=" not in name] or ["all"]
-    figure, rows = _figure(3, 1, 6)
+    figure, rows = _figure(3, 1, 6.4)
     for [axes], metric in zip(rows, ("paper_unfairness", "paper_ndcg", "unfairness"), strict=True):
         values = run.values(metric, cells, shards)
         labels = run.population["class"].head(len(values)).fill_null("all").to_numpy()
@@ -155,7 +159,7 @@ def classes(run: Run) -> Figure | None:
                 axes.vlines(x, low, high, color="#444444", linewidth=0.8, zorder=1)
                 axes.vlines(x, lower, upper, color=colour, linewidth=13, label=name, zorder=2)
                 axes.plot(x, median, "_", color="black", markersize=13)
-        axes.set_xticks(range(len(cells)), map(noise_name, cells))
+        axes.set_xticks(range(len(cells)), [noise_name(cell).replace(" ", "\n") for cell in cells])
         axes.set_ylabel(metric)
         axes.grid(axis="x", visible=False)
     figure.legend(*rows[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
@@ -171,6 +175,8 @@ def lambdas(run: Run) -> Figure | None:
         return None
     noises = spread_over(table.select("noise", "scale").unique(maintain_order=True).rows(), MOST_CURVES)
     figure, axes = _figure(2, len(kinds), 5)
+    for top in axes[0, 1:]:
+        top.sharey(axes[0, 0])
     for (top, bottom), kind in zip(axes.T, kinds, strict=True):
         fairness = "apcr" if record.data.providers and kind != "equity" else "unfairness"
         grid = table.filter(pl.col("reranker") == kind, pl.col("lambda") > 0)["lambda"].unique().sort().to_numpy()

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from distfair.common.formats import Block, Table, number, percent
 from distfair.core.cells import BASELINE, Cell
 from distfair.record import DataFacts, ModelFacts, Record, Verdict
-from distfair.report.formats import Block, Table, number, percent
 from distfair.results.run import Run, cell_of
 
 WIDTH, MOST_ROWS = 100, 12
@@ -21,12 +21,14 @@ def overview(run: Run) -> list[Block]:
     advice = [
         (row["goal"].capitalize(), " ".join(sentences(row, record))) for row in run.decision.iter_rows(named=True)
     ]
-    blocks = [labelled(facts), noise_table(run, MOST_ROWS), budget_table(run, MOST_ROWS)]
+    blocks: list[Block | None] = [labelled(facts), noise_table(run, MOST_ROWS), budget_table(run, MOST_ROWS)]
     if advice:
         heading = f"Best within {budget_text(record)} of {record.accuracy_metric}"
         halves = "chosen on half of the users, measured on the other half, with 95% intervals"
         blocks.append(f"{heading} ({halves})\n" + labelled([(f"  {goal}", text) for goal, text in advice], 21))
-    return [block for block in (*blocks, record.gate and verdict_text(record.gate)) if block]
+    if record.gate:
+        blocks.append(verdict_text(record.gate))
+    return [block for block in blocks if block]
 
 
 def budget_text(record: Record) -> str:
@@ -144,13 +146,12 @@ def sentences(row: dict[str, Any], record: Record) -> list[str]:
     cell, accuracy = cell_of(row), record.accuracy_metric
     if cell == BASELINE:
         return [f"Change nothing: no setting that was tried improves {row['metric']} within the budget."]
-    gain = f"{row['metric']} goes from {number(row['before'])} to {number(row['after'])}, {moved('')}"
-    said = [f"Use {cell}: {gain}, and {accuracy} by {moved('accuracy_')}."]
+    gain = f"It takes {row['metric']} from {number(row['before'])} to {number(row['after'])}, {moved('')}."
+    over = ", which is over the budget on this half" if (row["accuracy_change"] or 0) < -record.budget else ""
+    said = [f"Use {cell}.", gain, f"It changes {accuracy} by {moved('accuracy_')}{over}."]
     if row["pays_most"]:
         who = f"Users with {row['pays_most']}" if "=" in row["pays_most"] else f"{row['pays_most'].capitalize()} users"
         said.append(f"{who} pay most: {moved('pays_most_')}.")
-    if (row["accuracy_change"] or 0) < -record.budget:
-        said.append("On these users it costs more than the budget; consider a milder setting.")
     return said
 
 

@@ -7,9 +7,9 @@ import jinja2
 import numpy as np
 import polars as pl
 
+from distfair.common.formats import Block, Table, number, to_text
 from distfair.core.cells import BASELINE, Cell
 from distfair.report import overview
-from distfair.report.formats import Block, Table, number, to_text
 from distfair.results.run import Run, cell_of, is_cell
 
 PAGE_FILE = "report.html"

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
+from distfair.common.formats import Table
 from distfair.core.cells import BASELINE, Cell
-from distfair.report.formats import Table
 from distfair.report.overview import budget_text, statistic
 from distfair.results.run import Run
 

@@ -7,15 +7,15 @@ import polars as pl
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
+from distfair.common.parquet import cell_table, product, to_parquet
 from distfair.core.cells import Cell
 from distfair.core.exposure import Exposure
 from distfair.core.sparse import Rows
 from distfair.core.users import QUANTUM
-from distfair.parquet import cell_table, product, to_parquet
 from distfair.record import MetricFacts
 
 METRICS = {
-    name: MetricFacts(better=better, meaning=meaning, per_user=False)  # type: ignore[arg-type]
+    name: MetricFacts(better=better, meaning=meaning, per_user=False)
     for name, better, meaning in [
         ("provider_gini", "lower", "How unequally all users' attention is spread over providers: 0 is evenly."),
         ("item_gini", "lower", "How unequally all users' attention is spread over the catalogue: 0 is evenly."),

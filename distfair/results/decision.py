@@ -3,6 +3,8 @@
 The best of many cells flatters itself, so one half of the users chooses it and the other half reports its figures.
 """
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -16,7 +18,7 @@ GOALS = {"item fairness": "unfairness", "provider coverage": "apcr"}
 LEAST_SEGMENT_USERS = 10
 
 _FIGURES = ("before", "after", "change", "change_low", "change_high")
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "goal": pl.String,
     "metric": pl.String,
     **cell_frame([BASELINE]).schema,

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from distfair.common.digests import digest
+from distfair.common.storage import Folder
 from distfair.core.exposure import Exposure
-from distfair.digests import digest
 from distfair.execution.worker import Outcome
 from distfair.results.totals import Totals
-from distfair.storage import Folder
 
 LEDGER_FILE = "progress.npz"
 # Saving takes at most this share of the run's time. A crash costs the shards since the last save.

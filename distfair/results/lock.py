@@ -10,9 +10,9 @@ from pathlib import Path
 
 import filelock
 
-from distfair import console
+from distfair.common import console
+from distfair.common.storage import Folder
 from distfair.errors import InputError, RunError
-from distfair.storage import Folder
 
 LOCK_FILE = ".lock"
 # Object storage has no locks. The holder rewrites a file every beat, and one that stands still is abandoned.

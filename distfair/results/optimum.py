@@ -4,10 +4,13 @@ For one user it is a linear programme over x[c, j], how often candidate c takes 
 both sum to 1, so unfairness is the sum of the candidates' surpluses of attention.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import highspy
 import numpy as np
 import polars as pl
 
+from distfair.common import hardware
 from distfair.core.evaluator import Evaluator
 from distfair.core.inputs import Shard
 from distfair.execution.worker import Setup
@@ -26,7 +29,6 @@ def frontier(gain: np.ndarray, relevance: np.ndarray, discount: np.ndarray, atte
 
     solver = highspy.Highs()
     solver.setOptionValue("output_flag", False)
-    solver.setOptionValue("threads", 1)
     solver.setOptionValue("presolve", "off")
     solver.addVars(cells.size + count, np.zeros(cells.size + count), np.full(cells.size + count, np.inf))
     solver.changeColsCost(cells.size, cells.ravel(), -quality)
@@ -52,17 +54,19 @@ def frontier(gain: np.ndarray, relevance: np.ndarray, discount: np.ndarray, atte
 
 def solve(setup: Setup, sample: Shard) -> tuple[pl.DataFrame, np.ndarray]:
     """The mean frontier, and the places in `sample` of the users that it is over: those whose scores differ."""
-    frontiers, solved = [], []
+    problems, solved = [], []
     for first, sweep in Evaluator(setup.plan, setup.model, setup.catalogue).batches(sample):
         users = sweep.users
         for user in np.flatnonzero(users.gain.any(1).numpy()):
             count, length = int(users.count[user]), int(users.length[user])
             attention = users.attention[:length] * users.attention_scale[user]
             parts = users.gain[user, :count], users.relevance[user, :count], users.discount[:length], attention
-            frontiers.append(frontier(*(part.double().numpy() for part in parts)))
+            problems.append([part.double().numpy() for part in parts])
             solved.append(first + user)
     if not solved:
         return pl.DataFrame(schema=OPTIMUM_SCHEMA), np.zeros(0, int)
+    with ThreadPoolExecutor(hardware.cores()) as pool:
+        frontiers = list(pool.map(lambda problem: frontier(*problem), problems))
     columns = [WEIGHTS, *np.mean(frontiers, 0).T, np.full(len(WEIGHTS), len(solved))]
     return pl.DataFrame(dict(zip(OPTIMUM_SCHEMA, columns, strict=True))), np.array(solved)
 

@@ -11,10 +11,10 @@ import polars as pl
 import pyarrow.parquet as pq
 from pydantic import ValidationError
 
+from distfair.common.storage import Folder
 from distfair.core.cells import CELL_COLUMNS, Cell
 from distfair.errors import InputError
 from distfair.record import FORMAT, Record
-from distfair.storage import Folder
 
 RECORD_FILE = "run.json"
 

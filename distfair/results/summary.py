@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
+from distfair.common.parquet import cell_table
 from distfair.core.cells import CELL_COLUMNS, Cell
-from distfair.parquet import cell_table
 
 # They need a rank for every candidate, which a re-ranker does not give.
 WITHOUT_RERANKING = ("paper_unfairness", "paper_ndcg")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from distfair.common.digests import digest
 from distfair.data.population import FOLDS
-from distfair.digests import digest
 from distfair.execution.threads import repeatable_arithmetic
 from distfair.execution.worker import Setup
 from distfair.parts import short_name

@@ -12,22 +12,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from distfair import __version__, console, parts
+from distfair import __version__, parts
+from distfair.common import console
+from distfair.common.digests import digest
+from distfair.common.redaction import redact
+from distfair.common.storage import UNFINISHED, Folder
 from distfair.data.population import FOLDS
-from distfair.digests import digest
 from distfair.errors import InputError, RunError
 from distfair.execution import cluster
 from distfair.execution.worker import Outcome, Setup
 from distfair.job.schema import Job
 from distfair.planning.evaluation import Evaluation
 from distfair.record import MetricFacts, Record
-from distfair.redaction import redact
 from distfair.results import across_lists
 from distfair.results.ledger import LEDGER_FILE, Ledger, is_intact, shard_file
 from distfair.results.run import RECORD_FILE, Run, read_record, write_record
 from distfair.results.tables import write_tables
 from distfair.results.totals import Totals
-from distfair.storage import UNFINISHED, Folder
 
 LIBRARIES = ("torch", "numpy", "numba", "polars", "pyarrow", "ray", "mlflow")
 

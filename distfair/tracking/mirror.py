@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from distfair import console
+from distfair.common import console
+from distfair.common.digests import digest
+from distfair.common.formats import to_csv
+from distfair.common.storage import Folder
 from distfair.core.cells import BASELINE, CELL_COLUMNS, Cell
-from distfair.digests import digest
 from distfair.record import Record
-from distfair.report.formats import to_csv
 from distfair.results.run import RECORD_FILE, Run
-from distfair.storage import Folder
 from distfair.tracking import store
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def send(run: Run, uri: str) -> str:
         if record.status == "running":
             client.update_run(identity, "RUNNING")
         else:
-            ended = record.finished and int(record.finished.timestamp() * 1000)
+            ended = int(record.finished.timestamp() * 1000) if record.finished else None
             client.set_terminated(identity, STATUS[record.status], ended)
         return identity
 
@@ -76,7 +76,7 @@ def _experiment(client: "MlflowClient", name: str, uri: str) -> str:
         return found.experiment_id
     # Otherwise artifacts would land in whichever folder the command was run from.
     file = store.sqlite_file(uri)
-    return client.create_experiment(name, file and (file.parent / "mlflow-artifacts").as_uri())
+    return client.create_experiment(name, (file.parent / "mlflow-artifacts").as_uri() if file else None)
 
 
 def _name(run: Run) -> str:

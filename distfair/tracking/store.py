@@ -12,11 +12,11 @@ from urllib.parse import quote, unquote
 
 import filelock
 
+from distfair.common.redaction import redact
+from distfair.common.storage import is_remote
 from distfair.errors import InputError, TrackingError
 from distfair.job.schema import Job
 from distfair.record import Record
-from distfair.redaction import redact
-from distfair.storage import is_remote
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from distfair import hardware
+from distfair.common import hardware
 from distfair.execution import cost, threads
 from distfair.execution.worker import GPU_THREADS, Task, Worker
 from distfair.results.totals import Totals

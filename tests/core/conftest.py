@@ -1,6 +1,6 @@
 import pytest
 
-from distfair import hardware
+from distfair.common import hardware
 
 
 @pytest.fixture(scope="session", params=["cpu", "cuda"])

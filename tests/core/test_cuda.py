@@ -7,7 +7,7 @@ import unittest
 import numpy as np
 import torch
 
-from distfair import hardware
+from distfair.common import hardware
 from distfair.core.evaluator import Evaluator
 from distfair.core.users import QUANTUM
 from tests.benchmarks.workload import generate

@@ -3,10 +3,10 @@
 import logging
 import os
 
-from distfair import console
+from distfair.common import console
+from distfair.common.redaction import redact
 from distfair.errors import InputError
 from distfair.job.data import MOVIELENS
-from distfair.redaction import redact
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 

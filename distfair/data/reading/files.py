@@ -12,12 +12,12 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 from pyarrow import fs
 
-from distfair import storage
+from distfair.common import storage
+from distfair.common.redaction import redact
 from distfair.data.reading import downloads, layouts
 from distfair.errors import InputError
 from distfair.job import limits
 from distfair.job.data import MOVIELENS
-from distfair.redaction import redact
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 

@@ -3,7 +3,10 @@
 from fnmatch import fnmatch
 from typing import NamedTuple
 
-ML_100K_GENRES = ["unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"]
+ML_100K_GENRES = (
+    "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical"
+    " Mystery Romance Sci-Fi Thriller War Western"
+).split()
 
 
 class Layout(NamedTuple):

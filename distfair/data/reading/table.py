@@ -9,12 +9,12 @@ from contextlib import contextmanager
 import polars as pl
 import pyarrow as pa
 
+from distfair.common.redaction import redact
 from distfair.data.reading import files, formats
 from distfair.data.reading.columns import Request, plain
 from distfair.errors import InputError
 from distfair.job.data import Source
 from distfair.record import Account, DataFacts
-from distfair.redaction import redact
 
 NUMBERS = ("rating", "weight", "score", "round", "rank")
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from distfair import console
+from distfair.common import console
 from distfair.core.arrays import linear, tensor
 from distfair.core.autoencoder import Autoencoder
 from distfair.core.sparse import Rows

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from distfair import console
+from distfair.common import console
 from distfair.core.sparse import Rows
 from distfair.data.dataset import Training
 from distfair.job.model import Model
@@ -28,7 +28,7 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
             users = RankFactors.of(factors, penalty).users(chosen)
             factors = item_step(chosen, users, factors, penalty)
             advance()
-    return Fit({"factors": factors.astype(np.float32), "settings": np.float32([penalty])})
+    return Fit({"factors": factors.astype(np.float32), "settings": np.array([penalty], "f")})
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from distfair import hardware
+from distfair.common import hardware
 from distfair.core.sparse import Rows
 from distfair.data.dataset import Training
 from distfair.job.model import Model
@@ -33,7 +33,7 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
             random_state=seed,
         )
         model.fit(binary(training.users.rows), show_progress=False)
-    return Fit({"factors": model.item_factors, "settings": np.float32([penalty, options.confidence])})
+    return Fit({"factors": model.item_factors, "settings": np.array([penalty, options.confidence], "f")})
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from distfair import console, given_lists, pipeline, recommending
+from distfair import pipeline
+from distfair.api import given_lists, recommending
+from distfair.api.given_lists import Measures
+from distfair.common import console
+from distfair.common.formats import Block
 from distfair.core.cells import Cell
-from distfair.given_lists import Measures
 from distfair.job.load import JobLike, load_cell, load_job, overrides_of
 from distfair.report.changes import compare as compare
-from distfair.report.formats import Block
 from distfair.report.overview import overview
 from distfair.report.page import Displayed
 from distfair.results.run import Run
@@ -37,10 +39,10 @@ def run(
     track: bool | None = None,
     set: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Run a job: a job file, a mapping of the same keys, or a table of interactions. `set` maps dotted keys to values."""
+    """Run a job file, a mapping of the same keys, or a table of interactions. `set` maps dotted keys to values."""
     finished, problem = pipeline.execute(load_job(job, overrides_of(providers, workers, track, set)), out)
     result = Result(finished.folder, finished.record)
-    result.mlflow_run, result.tracking_error = finished.mlflow_run, problem and str(problem)
+    result.mlflow_run, result.tracking_error = finished.mlflow_run, str(problem) if problem else None
     if problem:
         console.note(f"{problem}. The results are safe; `distfair track {finished.folder}` sends them later.")
     return result

@@ -8,6 +8,7 @@ import polars as pl
 import torch
 
 from distfair import parts
+from distfair.common import formats
 from distfair.core.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.core.evaluator import Evaluator
 from distfair.core.exposure import ExposureCounter
@@ -24,7 +25,6 @@ from distfair.job.load import load_job
 from distfair.models import obtain
 from distfair.planning.evaluation import Evaluation
 from distfair.record import DataFacts
-from distfair.report import formats
 from distfair.report.overview import data_lines, labelled
 from distfair.report.page import Displayed
 from distfair.results.across_lists import across_lists
@@ -101,7 +101,7 @@ def _measure(evaluation: Evaluation, rows: pl.DataFrame, undefined: tuple[str, .
     values = torch.empty(len(plan.metrics), len(population.users), len(CELLS))
     exposure = ExposureCounter(plan, len(population.users), len(population.items), evaluator.device)
     for first, sweep in evaluator.batches(population.everyone):
-        users, (start, end) = sweep.users, coded["at"].search_sorted([first, first + len(sweep.users)])
+        users, (start, end) = sweep.users, coded["at"].search_sorted(np.array([0, len(sweep.users)]) + first)
         tally, noiseless, given = Tally(users), RankingCounter(users), Counter(users)
         noiseless.add_rounds(users.noiseless)
         given.add(_as_candidates(coded[start:end].with_columns(pl.col("at") - first), users))

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from distfair import console, storage
+from distfair.common import console, storage
+from distfair.common.formats import to_csv
 from distfair.core.cells import BASELINE, Cell
 from distfair.core.evaluator import Evaluator, Lists
 from distfair.execution.cluster import local_device
@@ -15,7 +16,6 @@ from distfair.job.load import load_job
 from distfair.job.schema import Job
 from distfair.pipeline import prepare
 from distfair.planning.evaluation import Evaluation
-from distfair.report.formats import to_csv
 
 
 def for_cell(job: Job, cell: Cell) -> Evaluation:

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 from pyarrow import fs
 
+from distfair.common.redaction import redact
 from distfair.errors import InputError
-from distfair.redaction import redact
 
 UNFINISHED = ".unfinished"
 
