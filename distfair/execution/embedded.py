@@ -7,13 +7,16 @@ even with usage statistics off. Preventing that takes private hooks, so Ray's ve
 import logging
 import os
 import secrets
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
+import filelock
 import psutil
 
 from distfair.common import hardware
@@ -21,6 +24,7 @@ from distfair.common import hardware
 STORE_BYTES_PER_CORE = 2**28
 # Ray's sockets lie deep under its folder, and a socket's path is short.
 LONGEST_TEMP_FOLDER = 16
+IN_USE = "in-use"
 
 
 @contextmanager
@@ -34,12 +38,11 @@ def private_settings() -> Iterator[str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         # So that workers find the same modules, a user's own metric among them.
-        "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),  # noqa: PTH100
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
     }
-    parent = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
     try:
         with (
-            tempfile.TemporaryDirectory(prefix="distfair-", dir=parent, ignore_cleanup_errors=True) as folder,
+            _private_folder() as folder,
             patch.dict(os.environ, settings, RAY_TMPDIR=folder),
             patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
             patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
@@ -49,6 +52,22 @@ def private_settings() -> Iterator[str]:
             yield folder
     finally:
         _reread_settings(ray)
+
+
+@contextmanager
+def _private_folder() -> Iterator[str]:
+    """Locked while in use, so that a later run can tell what a killed one left, and remove it."""
+    parent = Path(tempfile.gettempdir() if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp")
+    for mark in parent.glob(f"distfair-*/{IN_USE}"):
+        with suppress(OSError):
+            if mark.parent.lstat().st_uid == os.getuid() and any(mark.parent.glob("**/session_latest")):
+                with filelock.FileLock(mark, timeout=0):
+                    shutil.rmtree(mark.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix="distfair-", dir=parent, ignore_cleanup_errors=True) as folder,
+        filelock.FileLock(Path(folder, IN_USE)),
+    ):
+        yield folder
 
 
 def _reread_settings(ray: ModuleType) -> None:

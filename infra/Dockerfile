@@ -1,0 +1,31 @@
+# From the repository's root:
+#   docker build -f infra/Dockerfile --target cpu -t distfair:0.1.0-cpu .
+# The other targets are cuda and mlflow.
+FROM python:3.11-slim-bookworm AS base
+# KubeRay's probes call wget. Ray's workers need libgomp.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 wget && rm -rf /var/lib/apt/lists/*
+RUN useradd --create-home --uid 10001 distfair
+ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
+COPY pyproject.toml constraints.txt README.md LICENSE /src/
+WORKDIR /home/distfair
+
+FROM base AS cpu
+RUN pip install torch --index-url https://download.pytorch.org/whl/cpu
+COPY distfair /src/distfair
+RUN pip install "/src[cluster]"
+USER 10001
+CMD ["distfair", "--help"]
+
+# torch's default build brings its own CUDA libraries, and the container runtime brings the driver.
+FROM base AS cuda
+COPY distfair /src/distfair
+RUN pip install "/src[cluster,cuda]"
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001
+CMD ["distfair", "--help"]
+
+FROM base AS mlflow
+RUN pip install "mlflow[auth]" psycopg2-binary
+COPY infra/mlflow/serve.sh /usr/local/bin/serve-mlflow
+USER 10001
+CMD ["serve-mlflow"]
