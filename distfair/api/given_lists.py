@@ -53,7 +53,7 @@ def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measure
     assert checked.model.scores
     rows, ranked = _read(checked.model.scores, checked.data.columns, facts)
     k = job["evaluate"]["k"] or (int(rows["rank"].max()) + 1 if ranked else 10)  # type: ignore[arg-type]
-    rounds, knows_candidates = rows["round"].n_unique(), scores is not None or not (ranked or rows["round"].any())
+    rounds, knows_candidates = rows["round"].n_unique(), scores is not None or not (ranked or rows["round"].sum())
     derived = scores is None
     if derived:
         scores = rows.select("user", "item", "score" if knows_candidates else pl.lit(0.0).alias("score")).unique()

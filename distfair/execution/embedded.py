@@ -7,24 +7,20 @@ even with usage statistics off. Preventing that takes private hooks, so Ray's ve
 import logging
 import os
 import secrets
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
-import filelock
-import psutil
-
 from distfair.common import hardware
+from distfair.execution.janitor import cleaning_up
 
 STORE_BYTES_PER_CORE = 2**28
 # Ray's sockets lie deep under its folder, and a socket's path is short.
 LONGEST_TEMP_FOLDER = 16
-IN_USE = "in-use"
 
 
 @contextmanager
@@ -40,9 +36,11 @@ def private_settings() -> Iterator[str]:
         # So that workers find the same modules, a user's own metric among them.
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
     }
+    parent = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
+    folder = tempfile.mkdtemp(prefix="distfair-", dir=parent)
     try:
         with (
-            _private_folder() as folder,
+            cleaning_up(folder),
             patch.dict(os.environ, settings, RAY_TMPDIR=folder),
             patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
             patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
@@ -54,22 +52,6 @@ def private_settings() -> Iterator[str]:
         _reread_settings(ray)
 
 
-@contextmanager
-def _private_folder() -> Iterator[str]:
-    """Locked while in use, so that a later run can tell what a killed one left, and remove it."""
-    parent = Path(tempfile.gettempdir() if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp")
-    for mark in parent.glob(f"distfair-*/{IN_USE}"):
-        with suppress(OSError):
-            if mark.parent.lstat().st_uid == os.getuid() and any(mark.parent.glob("**/session_latest")):
-                with filelock.FileLock(mark, timeout=0):
-                    shutil.rmtree(mark.parent)
-    with (
-        tempfile.TemporaryDirectory(prefix="distfair-", dir=parent, ignore_cleanup_errors=True) as folder,
-        filelock.FileLock(Path(folder, IN_USE)),
-    ):
-        yield folder
-
-
 def _reread_settings(ray: ModuleType) -> None:
     ray._raylet.Config.initialize("")
     ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
@@ -79,7 +61,6 @@ def _reread_settings(ray: ModuleType) -> None:
 def embedded_ray(cpus: int, gpus: int, shared_bytes: int) -> Iterator[None]:
     import ray
 
-    before = set(psutil.Process().children(recursive=True))
     with private_settings() as folder:
         try:
             ray.init(
@@ -95,16 +76,4 @@ def embedded_ray(cpus: int, gpus: int, shared_bytes: int) -> Iterator[None]:
             )
             yield
         finally:
-            started = set(psutil.Process().children(recursive=True)) - before
-            ours = [process for process in started if _uses(process, folder)]
             ray.shutdown()
-            for process in ours:
-                with suppress(psutil.Error):
-                    process.kill()
-
-
-def _uses(process: psutil.Process, folder: str) -> bool:
-    try:
-        return process.name().startswith("ray::") or any(folder in argument for argument in process.cmdline())
-    except psutil.Error:
-        return False

@@ -72,7 +72,5 @@ def test_no_ray_process_outlives_a_killed_driver(project):
     process.kill()
     process.communicate()
     assert len(family) > 4
-    wait_until(lambda: not any(map(is_alive, family)), 30)
-    assert Path(folder).exists()
-    distfair.run(project.job(sweep={}), workers=1)
+    wait_until(lambda: not any(map(is_alive, family)), 10)
     assert not Path(folder).exists()

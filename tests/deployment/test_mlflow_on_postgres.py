@@ -16,10 +16,13 @@ SERVE = REPOSITORY / "infra/mlflow/serve.sh"
 @pytest.fixture
 def postgres():
     """The PG variables of a real server that wants a password."""
-    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
+    initdb = next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb"))
     if not initdb:
         pytest.skip("needs PostgreSQL")
-    programs, user = Path(initdb).parent, "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    programs, user = (
+        Path(initdb).resolve().parent,
+        "nobody" if os.geteuid() == 0 else None,
+    )  # It refuses to run as root.
     settings = {
         "PGHOST": "127.0.0.1",
         "PGPORT": str(free_port()),

@@ -17,7 +17,7 @@ from distfair.errors import InputError
 from distfair.record import Account
 
 HEAD_BYTES, BATCH_ROWS = 2**24, 2**20
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 class Opened(NamedTuple):
@@ -38,6 +38,7 @@ def open_file(file: File, request: Request, account: Account, notes: list[str]) 
     encoding = chardet.detect(head, max_bytes=len(head), include_encodings=ENCODINGS)["encoding"]
     if not encoding or start.startswith(b"PK\x03"):
         raise InputError(f"{file.label}: is not Parquet, delimited text or JSON Lines. Save it as one of them.")
+    encoding = encoding.replace("ascii", "utf-8")  # Only the head was seen.
     text = head.decode(encoding, "replace")
     if not text.strip():
         return None
