@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def _stop(number: int, _: object) -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal that cannot show a name still gets the results.
     # Importing torch makes a million lasting objects. Sweeping them, now and at exit, costs a short run a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -1,6 +1,8 @@
 """Commands that take a job."""
 
+import os
 import shlex
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +10,7 @@ import typer
 from distfair.errors import RunError
 
 if TYPE_CHECKING:
+    from distfair.common.formats import Block
     from distfair.job.schema import Job
     from distfair.results.run import Run
 
@@ -33,10 +36,13 @@ def job_from(
     )
 
 
-def show(*blocks: object) -> None:
+def show(*blocks: "Block") -> None:
     from distfair.common.formats import to_text
 
-    print(to_text(list(blocks)), flush=True)  # type: ignore[arg-type]
+    try:
+        print(to_text(list(blocks)), flush=True)
+    except BrokenPipeError:  # Whoever was reading has left, which is no reason to stop the run.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def run(

@@ -92,6 +92,7 @@ SCORES = frame("u a 1, u b 2, v a 3", "user", "item", "score")
         ({"users": {"path": frame("u FI", "user", "country"), "segments": ["age"]}}, ["no column 'age'", "country"]),
         ({"providers": frame("a x NaN", "item", "provider", "weight")}, ["weight: 'NaN' is not a finite"]),
         ({"providers": frame("a x 1, b x 2", "item", "provider", "weight")}, ["provider 'x'", "weight: null"]),
+        ({"providers": frame("a 1", "item", "weight")}, ["no provider column"]),
         ({"providers": frame("a x -1", "item", "provider", "weight")}, ["provider 'x'", "0 or more"]),
         ({"scores": pl.DataFrame({"user": "u", "item": "a", "score": np.nan})}, ["score: nan is not a finite"]),
         ({"scores": frame("u a 1, u a 2", "user", "item", "score")}, ["'u' has several scores for item 'a'"]),

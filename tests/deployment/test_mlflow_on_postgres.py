@@ -22,7 +22,7 @@ def postgres():
     programs, user = (
         Path(initdb).resolve().parent,
         "nobody" if os.geteuid() == 0 else None,
-    )  # It refuses to run as root.
+    )  # It refuses root.
     settings = {
         "PGHOST": "127.0.0.1",
         "PGPORT": str(free_port()),

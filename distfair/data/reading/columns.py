@@ -78,7 +78,11 @@ class Request:
         for wanted in (*self.required, *self.optional):
             found = [at for at in self.matches(wanted, names) if at not in places.values()]
             if not found and wanted == "provider" and len(filled) == 2 and wanted not in self.named:
-                found = [at for at in filled if at not in places.values()]
+                others = {
+                    *places.values(),
+                    *(at for name in ("weight", "rating", "score") for at in self.matches(name, names)),
+                }
+                found = [at for at in filled if at not in others]
             remedy = f"Name it in the job, as in `columns: {{{wanted}: NAME}}`"
             if len(found) > 1:
                 rivals = " and ".join(repr(names[at]) for at in found)

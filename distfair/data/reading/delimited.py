@@ -31,7 +31,7 @@ def batches(
         return names, request.locate(names, file.label), _split_lines(file, encoding, layout, skip=0)
 
     sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines if line.strip()).replace("::", DOUBLE_COLON)
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=f",;\t|{DOUBLE_COLON}")
+    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=f",;\t|{DOUBLE_COLON}")
     separator = (dialect and dialect.delimiter) or " "
     reader = csv.reader(
         (line.replace("::", separator) if separator == DOUBLE_COLON else line for line in lines), delimiter=separator

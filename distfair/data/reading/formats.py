@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import chardet
@@ -81,7 +82,7 @@ def _parquet(file: File, request: Request) -> Opened:
 
 def _json_lines(file: File, head: str, encoding: str, request: Request) -> Opened:
     try:
-        lines = head.split("\n", 1000)
+        lines = list(islice(io.StringIO(head, newline=None), 1000))
         rows = [dict(json.loads(line).items()) for line in lines[: max(len(lines) - 1, 1)] if line.strip()]
     except (ValueError, AttributeError):
         raise InputError(f"{file.label}: is not JSON Lines. Write one JSON object on each line.") from None

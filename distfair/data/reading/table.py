@@ -84,6 +84,9 @@ class Table:
         cells = pl.select(_trimmed(pl.lit(cells.cast(pl.String)))).to_series().alias(field)
         if field in self.request.required and (broken := cells.filter(cells.str.contains("\n", literal=True))).len():
             raise InputError(f"{label}: {name} {broken[0][:60]!r} runs over several lines. Close the quote before it.")
+        if field not in ("user", "item"):
+            # Names that look the same are the same, however a keyboard made their accents and spaces.
+            cells = cells.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
         separator = (self.separator if field == "provider" else None) or _usual_separator(field, name)
         return cells.str.split(separator).list.eval(_trimmed(pl.element())) if separator else cells
 
@@ -142,4 +145,6 @@ def _explained(label: str) -> Iterator[None]:
     ) as error:
         cause = str(error).splitlines()[0][:200]
         remedy = "Save it as UTF-8" if "utf" in cause.lower() else "Check that it is whole and that you may read it"
+        if "parsing line" in cause:
+            remedy = "Write one valid JSON object on each line; NaN and Infinity are not JSON"
         raise InputError(redact(f"{label}: cannot be read ({cause}). {remedy}.")) from None

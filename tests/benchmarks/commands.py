@@ -1,0 +1,78 @@
+"""The whole command, start-up and all."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from tests.benchmarks.baseline import Baseline
+from tests.benchmarks.engine import timed
+from tests.benchmarks.workload import generate
+
+
+class Cost(NamedTuple):
+    seconds: float
+    driver_bytes: int
+    worker_bytes: int
+
+
+def measured(folder, *arguments, code=0):
+    """The peaks are the kernel's high-water marks of resident memory, shared pages included."""
+    start, peaks = time.perf_counter(), {"driver": 0, "worker": 0}
+    process = psutil.Popen(
+        [sys.executable, *map(str, arguments)], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    while True:
+        try:
+            workers = [each for each in process.children(recursive=True) if each.name().startswith("ray::Shard")]
+            for role, each in [("driver", process), *(("worker", worker) for worker in workers)]:
+                status = Path(f"/proc/{each.pid}/status").read_text()
+                peaks[role] = max(peaks[role], 1024 * int(status.partition("VmHWM:")[2].split()[0]))
+        except (psutil.Error, OSError, IndexError):
+            pass
+        try:
+            assert process.wait(0.25) == code, arguments
+            return Cost(time.perf_counter() - start, *peaks.values())
+        except psutil.TimeoutExpired:
+            continue
+
+
+def run(folder, *arguments):
+    """Into a new folder, with a new MLflow store. Also returns the run's own timings."""
+    with tempfile.TemporaryDirectory() as runs:
+        spent = measured(folder, "-m", "distfair", "run", *arguments, "--out", f"{runs}/run", "--set", f"runs={runs}")
+        return spent, json.loads(Path(runs, "run/run.json").read_text())["timings"]
+
+
+def main(device):
+    with tempfile.TemporaryDirectory() as folder:
+        workload = generate(10_000)
+        workload.write(Path(folder))
+        Path(folder, "bad.yaml").write_text("evalute: {}")
+        small = ("sweep.yaml", "--workers", 0, "--no-track", "--set", "evaluate.users=100")
+        run(folder, *small)  # Compiles, if this is the first run ever.
+        print(f"--help {measured(folder, '-m', 'distfair', '--help').seconds:.2f} s")
+        print(f"a job-file error {measured(folder, '-m', 'distfair', 'run', 'bad.yaml', code=2).seconds:.2f} s")
+        print(f"100 of 10,000 users, --workers 0 --no-track {run(folder, *small)[0].seconds:.1f} s")
+
+        ours = run(folder, "sweep.yaml")[0].seconds
+        theirs, _ = timed(Baseline(workload, workload.setup("sweep").plan, device).evaluate, 10_000)
+        print(
+            f"sweep, 10,000 users, by default {ours:.1f} s; the baseline's bare evaluation {theirs:.0f} s: {theirs / ours:.1f}x"
+        )
+
+        further = []
+        for workers in (1, 2):
+            job = ("sweep.yaml", "--no-track", "--workers", workers, "--set", "cluster.shard_users=250")
+            few, many = (
+                run(folder, *job, "--set", f"evaluate.users={users}")[1]["evaluate"] for users in (1000, 10_000)
+            )
+            further.append((many - few) / 9000)
+        print(
+            f"each further user {further[0] * 1e6:.0f} µs on one actor, {further[1] * 1e6:.0f} on two: {further[0] / further[1]:.2f}x"
+        )
