@@ -18,6 +18,8 @@ CMD ["distfair", "--help"]
 
 # torch's default build brings its own CUDA libraries, and the container runtime brings the driver.
 FROM base AS cuda
+# Triton builds its launcher with a C compiler.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 COPY distfair /src/distfair
 RUN pip install "/src[cluster,cuda]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -3,7 +3,9 @@
 Each gives a user the same bits whatever the size of the batch around them, which torch's own sums do not promise.
 """
 
+import importlib
 import warnings
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -36,20 +38,20 @@ def worker_count(like: Tensor, task_count: int, scratch_bytes: int) -> int:
     return max(1, min(task_count, SCRATCH_BYTES // scratch_bytes)) if like.is_cuda else 1
 
 
-def linear(inputs: Tensor, weight: Tensor, unit: int) -> Tensor:
-    """`inputs @ weight.mT`, for one weight [out, in] or one for each user [users, out, in].
+def on_gpu() -> ModuleType:
+    """Imported late, since Triton comes only with torch's CUDA build."""
+    return importlib.import_module("distfair.core.gpu_arrays")
 
-    A GPU multiplies `unit` users at a time, as cuBLAS chooses its order of summation by the shape.
-    """
-    if not inputs.is_cuda and torch.backends.mkldnn.is_available():
-        if weight.ndim == 2:
-            return _onednn_linear(inputs, weight)
-        return torch.stack(list(map(_onednn_linear, inputs, weight)))
-    result = inputs.new_empty(*inputs.shape[:-1], weight.shape[-2])
-    for first in range(0, len(inputs), unit):
-        span = slice(first, first + unit)
-        torch.matmul(inputs[span], (weight if weight.ndim == 2 else weight[span]).mT, out=result[span])
-    return result
+
+def linear(inputs: Tensor, weight: Tensor) -> Tensor:
+    """`inputs @ weight.mT`. On the CPU the weight may also be one for each user, [users, out, in]."""
+    if inputs.is_cuda:
+        return on_gpu().linear(inputs, weight)
+    if not torch.backends.mkldnn.is_available():
+        return inputs @ weight.mT
+    if weight.ndim == 2:
+        return _onednn_linear(inputs, weight)
+    return torch.stack(list(map(_onednn_linear, inputs, weight)))
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor) -> Tensor:
@@ -69,7 +71,7 @@ def descending(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     flat = scores.flatten(0, -2)
     ranked, order, rank = torch.empty_like(flat), *flat.new_empty(2, *flat.shape, dtype=torch.int32)
     if flat.is_cuda and flat.shape[1] <= COUNTING_SORT_LIMIT:
-        _rank_by_counting(flat, ranked, order, rank)
+        on_gpu().sort_by_counting(flat, ranked, order, rank)
     else:
         keys = torch.empty_like(flat, dtype=torch.int64)
         _pack(flat.view(torch.int32), keys)
@@ -96,19 +98,6 @@ def _unpack(keys: Any, scores: Any, ranked: Any, order: Any, rank: Any) -> None:
         for place in lanes(keys.shape[1]):
             index = keys[row, place] & 0xFFFFFFFF
             ranked[row, place], order[row, place], rank[row, index] = scores[row, index], index, place
-
-
-@kernel
-def _rank_by_counting(scores: Any, ranked: Any, order: Any, rank: Any) -> None:
-    width = scores.shape[1]
-    for task in tasks(scores.size):
-        row, index = task // width, task % width
-        score, place = scores[row, index], 0
-        for other in range(index):
-            place += scores[row, other] >= score
-        for other in range(index + 1, width):
-            place += scores[row, other] > score
-        ranked[row, place], order[row, place], rank[row, index] = score, index, place
 
 
 def dot(values: Tensor, weights: Tensor) -> Tensor:

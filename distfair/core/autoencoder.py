@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.core.arrays import linear, split, tensor
+from distfair.core.arrays import linear, on_gpu, split, tensor
 from distfair.core.kernels import helper, kernel, lanes, rows
 from distfair.core.sparse import Rows
 
@@ -30,8 +30,8 @@ class Autoencoder:
 class Network:
     """An autoencoder on a device."""
 
-    def __init__(self, model: Autoencoder, device: torch.device, unit: int) -> None:
-        self.device, self.unit = device, unit
+    def __init__(self, model: Autoencoder, device: torch.device) -> None:
+        self.device = device
         self.encoder, self.decoder = (
             [(tensor(weight, device), tensor(bias, device)) for weight, bias in layers]
             for layers in (model.encoder, model.decoder)
@@ -56,7 +56,7 @@ class Network:
         return self.apply(self.decoder[-1], hidden)
 
     def apply(self, layer: tuple[Tensor, Tensor], inputs: Tensor) -> Tensor:
-        return linear(inputs, layer[0], self.unit).add_(layer[1])
+        return linear(inputs, layer[0]).add_(layer[1])
 
 
 class Decoder:
@@ -70,14 +70,16 @@ class Decoder:
         *self.hidden_layers, (self.weight, bias) = network.decoder
         self.centre = network.apply(self.hidden_layers[0], mu) if self.hidden_layers else mu
         self.bias = bias[self.items].masked_fill_(~valid, -torch.inf)[:, None]
-        if items.shape[1] <= GATHER_SHARE * len(bias):
+        if not items.is_cuda and items.shape[1] <= GATHER_SHARE * len(bias):
             self.weight = torch.nn.functional.embedding(items, self.weight)
 
     def project(self, epsilon: Tensor) -> Tensor:
         shift = epsilon.mul_(self.sigma[:, None])
-        return linear(shift, self.hidden_layers[0][0], self.network.unit) if self.hidden_layers else shift
+        return linear(shift, self.hidden_layers[0][0]) if self.hidden_layers else shift
 
     def scores(self, shift: Tensor, scale: float) -> Tensor:
+        if shift.is_cuda and len(self.hidden_layers) == 1:  # Spares writing the hidden layer and reading it back.
+            return on_gpu().decode(shift, self.weight, self.items, self.bias, self.centre, scale)
         if self.hidden_layers:
             hidden = torch.empty_like(shift)
             _activate(self.centre, shift, np.float32(scale), hidden)
@@ -85,7 +87,9 @@ class Decoder:
             hidden = self.centre[:, None] + scale * shift
         for layer in self.hidden_layers[1:]:
             hidden = self.network.apply(layer, hidden).tanh_()
-        scores = linear(hidden, self.weight, self.network.unit)
+        if hidden.is_cuda:
+            return on_gpu().decode(hidden, self.weight, self.items, self.bias)
+        scores = linear(hidden, self.weight)
         if self.weight.ndim == 2:
             scores = scores.gather(2, self.items[:, None].expand(-1, scores.shape[1], -1))
         return scores.add_(self.bias)

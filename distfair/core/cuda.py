@@ -13,9 +13,12 @@ from numba.core.dispatcher import Dispatcher
 
 from distfair.core import kernels
 
-WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 16
+WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 64
 _DTYPES = {torch.float32: "f4", torch.float64: "f8", torch.int32: "i4", torch.uint32: "u4", torch.int64: "i8"}
 _launching = threading.Lock()
+
+# numba-cuda 0.30 looks up this alias, which NumPy 2.5 removed.
+vars(np).setdefault("row_stack", np.vstack)
 
 
 def _tasks(count: int) -> range:

@@ -23,7 +23,6 @@ from distfair.errors import InputError
 
 # On the CPU, many users share one pass over the model's weights, and then a few at a time fit the cache.
 CPU_SCORING_USERS, CPU_SCORING_BYTES, CPU_BATCH_BYTES = 256, 2**27, 2**25
-GPU_UNIT_USERS, GPU_UNIT_BYTES = 256, 2**30
 
 
 class Measured(NamedTuple):
@@ -58,13 +57,11 @@ class Evaluator:
         self.worths = tensor(position_worths(plan.k, plan.patience), self.device)
 
         scoring_bytes, batch_bytes = 8 * self.items, bytes_per_user(plan, model, self.items)
-        # Results depend on `unit`, so it follows from the job alone. Batches on a GPU are multiples of it.
-        self.unit = _power_of_two(min(GPU_UNIT_USERS, GPU_UNIT_BYTES // (scoring_bytes + batch_bytes)))
-        self.model = Network(model, self.device, self.unit) if isinstance(model, Autoencoder) else model
+        self.model = Network(model, self.device) if isinstance(model, Autoencoder) else model
         if self.device.type == "cuda":
             free, total = torch.cuda.mem_get_info(self.device)
             room = 0.7 * min(free, total * gpu_share) / (scoring_bytes + batch_bytes)
-            self.scoring_users = self.batch_users = max(self.unit, _power_of_two(int(room)))
+            self.scoring_users = self.batch_users = _power_of_two(int(room))
         else:
             self.scoring_users = _power_of_two(min(CPU_SCORING_USERS, CPU_SCORING_BYTES // scoring_bytes))
             self.batch_users = _power_of_two(min(self.scoring_users, CPU_BATCH_BYTES // batch_bytes))
@@ -75,7 +72,7 @@ class Evaluator:
             try:
                 return self._measure(shard)
             except torch.OutOfMemoryError:
-                if batch_users <= self.unit:
+                if batch_users == 1:
                     raise
             self.scoring_users = self.batch_users = batch_users // 2
             torch.cuda.empty_cache()

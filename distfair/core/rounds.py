@@ -21,11 +21,18 @@ class Rounds:
         return self.scores.shape[1]
 
     @cached_property
+    def lowest(self) -> Tensor:
+        """Each round's worst real score, [users, rounds, 1]."""
+        return self.ranked.gather(2, (self.count.long() - 1).clamp_(min=0)[:, None, None].expand(-1, len(self), 1))
+
+    @cached_property
+    def spread(self) -> Tensor:
+        return self.ranked[..., :1] - self.lowest
+
+    @cached_property
     def scaled(self) -> Tensor:
         """`ranked`, min-max scaled. Zero for padding, and where all scores are equal."""
-        last = (self.count.long() - 1).clamp_(min=0)[:, None, None].expand(-1, len(self), 1)
-        low = self.ranked.gather(2, last)
-        return ((self.ranked - low) / (self.ranked[..., :1] - low)).nan_to_num_(0, 0, 0)
+        return (self.ranked - self.lowest).div_(self.spread).nan_to_num_(0, 0, 0)
 
     @cached_property
     def gain(self) -> Tensor:

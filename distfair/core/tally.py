@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.core.kernels import kernel, lanes, rows
+from distfair.core.arrays import split
+from distfair.core.kernels import add, kernel, lanes, rows, tasks
 from distfair.core.rounds import Rounds
 from distfair.core.users import Users
 
@@ -21,14 +22,13 @@ class Counter:
         self.sums = users.worths.new_zeros(len(users), SUMS, users.items.shape[1])
         self.providers = users.worths.new_zeros(len(users))
 
-    def add(self, lists: Tensor, positions: Tensor | None = None) -> None:
-        """`lists` holds candidates [users, rounds, ≥ k]. `positions` is its inverse, if that is at hand."""
-        users = self.users
-        if positions is None:
-            positions = lists.new_full((*lists.shape[:2], users.items.shape[1]), users.k)
-            _invert(lists, users.length, positions)
-        _count(positions, users.count, users.worths, self.sums)
-        users.providers.count_in(lists, users.items, users.length, self.providers)
+    def add(self, lists: Tensor) -> None:
+        """`lists` holds candidates [users, rounds, ≥ k]."""
+        _count_places(lists, self.users.length, self.users.worths, self.sums)
+        self._finish(lists)
+
+    def _finish(self, lists: Tensor) -> None:
+        self.users.providers.count_in(lists, self.users.items, self.users.length, self.providers)
         self.rounds += lists.shape[1]
 
 
@@ -40,8 +40,9 @@ class RankingCounter(Counter):
         self.score_sums = users.worths.new_zeros(len(users), 2, users.items.shape[1])
 
     def add_rounds(self, rounds: Rounds) -> None:
-        self.add(rounds.order, rounds.rank)
-        _sum_scores(rounds.scores, rounds.ranked, rounds.rank, self.users.count, self.score_sums)
+        scores = rounds.scores, rounds.lowest, rounds.spread.double().reciprocal_()
+        _count_ranks(rounds.rank, scores, self.users.count, self.users.worths, self.sums, self.score_sums)
+        self._finish(rounds.order)
 
 
 class Tally:
@@ -81,36 +82,31 @@ class Tally:
 
 
 @kernel
-def _invert(lists: Any, length: Any, positions: Any) -> None:
-    for user in rows(len(lists)):
-        for turn in range(lists.shape[1]):
-            for position in lanes(length[user]):
-                positions[user, turn, lists[user, turn, position]] = position
+def _count_places(lists: Any, length: Any, worths: Any, sums: Any) -> None:
+    for task in tasks(lists.shape[0] * lists.shape[1]):
+        user, turn = split(task, lists.shape[1])
+        for position in range(length[user]):
+            for kind in range(SUMS):
+                add(sums, (user, kind, lists[user, turn, position]), worths[kind, position])
 
 
 @kernel
-def _count(positions: Any, count: Any, worths: Any, sums: Any) -> None:
-    k = worths.shape[1] - 1
-    for user in rows(len(positions)):
-        for turn in range(positions.shape[1]):
-            for candidate in lanes(count[user]):
-                position = np.uint32(positions[user, turn, candidate])
-                if position < k:
-                    for kind in range(SUMS):
-                        sums[user, kind, candidate] += worths[kind, position]
-
-
-@kernel
-def _sum_scores(scores: Any, ranked: Any, rank: Any, count: Any, sums: Any) -> None:
-    for user in rows(len(scores)):
-        last = max(count[user] - 1, 0)
-        for turn in range(scores.shape[1]):
-            low = np.float64(ranked[user, turn, last])
-            per_rank, per_score = np.float64(1) / last, 1 / (ranked[user, turn, 0] - low)
-            for candidate in lanes(count[user]):
-                score = scores[user, turn, candidate]
-                sums[user, 0, candidate] += (last - rank[user, turn, candidate]) * per_rank - (score - low) * per_score
-                sums[user, 1, candidate] += score
+def _count_ranks(ranks: Any, rounds: Any, count: Any, worths: Any, sums: Any, score_sums: Any) -> None:
+    (scores, lowest, per_score), k = rounds, np.uint32(worths.shape[1] - 1)
+    for user in rows(len(ranks)):
+        last, turns = count[user] - 1, ranks.shape[1]
+        for candidate in lanes(count[user]):
+            shown, discount, attention, rank_sum, scaled, total = 0, 0.0, 0.0, 0, 0.0, 0.0
+            for turn in range(turns):
+                rank, score = np.uint32(ranks[user, turn, candidate]), scores[user, turn, candidate]
+                shown, rank_sum, total = shown + (rank < k), rank_sum + rank, total + score
+                discount, attention = discount + worths[1, min(rank, k)], attention + worths[2, min(rank, k)]
+                scaled += (score - lowest[user, turn, 0]) * per_score[user, turn, 0]
+            sums[user, 0, candidate] += shown
+            sums[user, 1, candidate] += discount
+            sums[user, 2, candidate] += attention
+            score_sums[user, 0, candidate] += turns - np.float64(rank_sum) / last - scaled
+            score_sums[user, 1, candidate] += total
 
 
 @kernel

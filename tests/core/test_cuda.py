@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from distfair.common import hardware
+from distfair.core.arrays import linear
 from distfair.core.evaluator import Evaluator
 from distfair.core.users import QUANTUM
 from tests.benchmarks.workload import generate
@@ -33,6 +34,12 @@ class OnAGpu(unittest.TestCase):
             np.testing.assert_array_equal(dense(gpu.exposure, items)[:, 0], dense(cpu.exposure, items)[:, 0])
             difference = dense(gpu.exposure, items)[:, 1] - dense(cpu.exposure, items)[:, 1]
             self.assertLess(abs(difference).max() * QUANTUM, 1e-5)
+
+    def test_products_are_as_exact_as_float32_allows(self):
+        torch.manual_seed(0)
+        inputs, weight = torch.randn(300, 600, device="cuda"), torch.randn(1001, 600, device="cuda")
+        exact = inputs.double() @ weight.double().T
+        self.assertLessEqual((linear(inputs, weight) - exact).abs().mean(), (inputs @ weight.T - exact).abs().mean())
 
     def test_latent_noise_gives_what_the_cpu_gives(self):
         workload = generate(200, items=3000)
