@@ -15,7 +15,7 @@ from torch import Tensor
 from distfair.core.kernels import helper, kernel, lanes, rows, summing_kernel, tasks
 
 SCRATCH_BYTES = 2**28
-COUNTING_SORT_LIMIT = 256
+SHORT_ROW = 256
 
 # Ray shares weights as read-only arrays, and nothing here writes to them.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
@@ -47,15 +47,17 @@ def linear(inputs: Tensor, weight: Tensor) -> Tensor:
     """`inputs @ weight.mT`. On the CPU the weight may also be one for each user, [users, out, in]."""
     if inputs.is_cuda:
         return on_gpu().linear(inputs, weight)
-    if not torch.backends.mkldnn.is_available():
-        return inputs @ weight.mT
-    if weight.ndim == 2:
-        return _onednn_linear(inputs, weight)
-    return torch.stack(list(map(_onednn_linear, inputs, weight)))
+    # oneDNN is the quicker with AVX-512, and NumPy's OpenBLAS without.
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        flat = inputs.flatten(0, -2) if weight.ndim == 2 else inputs
+        return torch.from_numpy(flat.numpy() @ weight.mT.numpy()).view(*inputs.shape[:-1], -1)
+    return large_product(inputs, weight) if weight.ndim == 2 else torch.stack(list(map(large_product, inputs, weight)))
 
 
-def _onednn_linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    """What torch.compile calls. On AMD processors it is twice as fast as `torch.matmul`."""
+def large_product(inputs: Tensor, weight: Tensor) -> Tensor:
+    """`inputs @ weight.T` on torch's threads. On AMD processors oneDNN is up to twice as fast as `torch.matmul`."""
+    if inputs.is_cuda or not torch.backends.mkldnn.is_available():
+        return inputs @ weight.T
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
 
 
@@ -68,36 +70,56 @@ def largest(scores: Tensor, count: int) -> Tensor:
 
 def descending(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Sort the last axis, ties to the earlier. Returns the sorted scores, whose each is, and each one's rank."""
-    flat = scores.flatten(0, -2)
+    flat, short = scores.flatten(0, -2), scores.shape[-1] <= SHORT_ROW
     ranked, order, rank = torch.empty_like(flat), *flat.new_empty(2, *flat.shape, dtype=torch.int32)
-    if flat.is_cuda and flat.shape[1] <= COUNTING_SORT_LIMIT:
+    if flat.is_cuda and short:
         on_gpu().sort_by_counting(flat, ranked, order, rank)
-    else:
+    elif flat.is_cuda:
         keys = torch.empty_like(flat, dtype=torch.int64)
-        _pack(flat.view(torch.int32), keys)
-        if keys.is_cuda:
-            keys = keys.sort().values
-        else:
-            keys.numpy().sort()
-        _unpack(keys, flat, ranked, order, rank)
+        _pack(flat.view(torch.int32), 0, 32, keys)
+        _unpack(keys.sort().values, 32, flat, ranked, order, rank)
+    else:
+        # Narrow keys sort twice as fast. They lose the scores' last bits, which `_mend` makes up for.
+        dropped, index_bits, kind = (8, 8, torch.int32) if short else (0, 32, torch.int64)
+        keys = torch.empty_like(flat, dtype=kind)
+        _pack(flat.view(torch.int32), dropped, index_bits, keys)
+        keys.numpy().sort()
+        _unpack(keys, index_bits, flat, ranked, order, rank)
+        _mend(ranked, order, rank)
     return ranked.view_as(scores), order.view_as(scores), rank.view_as(scores)
 
 
 @kernel
-def _pack(bits: Any, keys: Any) -> None:
+def _pack(bits: Any, dropped: int, index_bits: int, keys: Any) -> None:
     """Integers that ascend as the scores descend, each carrying its index. NumPy sorts them with vector code."""
     for row in rows(bits.shape[0]):
         for index in lanes(bits.shape[1]):
-            magnitude = bits[row, index] & 0x7FFFFFFF
-            keys[row, index] = (magnitude if bits[row, index] < 0 else -magnitude) * 2**32 + index
+            magnitude = (bits[row, index] & 0x7FFFFFFF) >> dropped
+            keys[row, index] = ((magnitude if bits[row, index] < 0 else -magnitude) << index_bits) + index
 
 
 @kernel
-def _unpack(keys: Any, scores: Any, ranked: Any, order: Any, rank: Any) -> None:
+def _unpack(keys: Any, index_bits: int, scores: Any, ranked: Any, order: Any, rank: Any) -> None:
     for row in rows(keys.shape[0]):
         for place in lanes(keys.shape[1]):
-            index = keys[row, place] & 0xFFFFFFFF
+            index = np.uint32(keys[row, place] & (1 << index_bits) - 1)
             ranked[row, place], order[row, place], rank[row, index] = scores[row, index], index, place
+
+
+@kernel
+def _mend(ranked: Any, order: Any, rank: Any) -> None:
+    """An insertion sort, for the few rows that are not in order already."""
+    for row in range(len(ranked)):
+        scores, owners, misplaced = ranked[row], order[row], False
+        for place in range(len(scores) - 1):
+            misplaced |= scores[place] < scores[place + 1]
+        for start in range(1, len(scores) if misplaced else 0):
+            place = start
+            while place and scores[place - 1] < scores[place]:
+                scores[place - 1], scores[place] = scores[place], scores[place - 1]
+                owners[place - 1], owners[place] = owners[place], owners[place - 1]
+                rank[row, owners[place - 1]], rank[row, owners[place]] = place - 1, place
+                place -= 1
 
 
 def dot(values: Tensor, weights: Tensor) -> Tensor:

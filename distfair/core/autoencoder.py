@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from distfair.core.arrays import linear, on_gpu, split, tensor
-from distfair.core.kernels import helper, kernel, lanes, rows
+from distfair.core.kernels import fusing_helper, kernel, lanes, rows
 from distfair.core.sparse import Rows
 
 # With more candidates than this share of the catalogue, copying their weights costs more than decoding it all.
@@ -107,7 +107,7 @@ _EVEN = _singles(1.1982584e-06, 1.1853471e-04, 2.2684346e-03, 4.8935252e-03)
 _SATURATION = np.float32(7.9053111)
 
 
-@helper
+@fusing_helper
 def _tanh(x: Any) -> Any:
     x = _SATURATION if x > _SATURATION else x
     x = -_SATURATION if x < -_SATURATION else x

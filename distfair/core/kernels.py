@@ -18,6 +18,8 @@ from numba.extending import intrinsic
 # Kernels allocate nothing, so they need no reference counts.
 _compile: Any = partial(numba.njit, nogil=True, error_model="numpy", _nrt=False)
 helper: Callable[[Callable[..., Any]], Any] = _compile(forceinline=True, fastmath=False)
+# May fuse a multiplication with an addition, which is quicker and rounds once.
+fusing_helper: Callable[[Callable[..., Any]], Any] = _compile(forceinline=True, fastmath={"contract"})
 
 
 class Kernel:

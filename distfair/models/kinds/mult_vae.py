@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from distfair.common import console
-from distfair.core.arrays import linear, tensor
+from distfair.core.arrays import large_product, tensor
 from distfair.core.autoencoder import Autoencoder
 from distfair.core.sparse import Rows
 from distfair.data.dataset import Training
@@ -29,7 +29,7 @@ class _MultinomialLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        logits = linear(hidden, weight.T, len(hidden)).add_(bias)
+        logits = large_product(hidden, weight.T).add_(bias)
         gradient = torch.softmax(logits, 1, out=logits)
         loss = -gradient[users, items].clamp(min=1e-38).log().sum() / len(hidden)
         gradient.mul_(torch.bincount(users, minlength=len(hidden))[:, None] / len(hidden))
@@ -40,8 +40,8 @@ class _MultinomialLoss(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *_: Tensor) -> tuple[Tensor | None, ...]:  # The loss is never scaled.
         hidden, weight, gradient = context.saved_tensors
-        by_weight = linear(hidden.T.contiguous(), gradient.T, len(weight))
-        return linear(gradient, weight, len(gradient)), by_weight, gradient.sum(0), None, None
+        by_weight = large_product(hidden.T.contiguous(), gradient.T)
+        return large_product(gradient, weight), by_weight, gradient.sum(0), None, None
 
 
 class Trainer:
