@@ -14,7 +14,7 @@ from torch import Tensor
 
 from distfair.core.kernels import helper, kernel, lanes, rows, summing_kernel, tasks
 
-SCRATCH_BYTES = 2**28
+SCRATCH_BYTES, PINNED_BYTES = 2**28, 2**25
 SHORT_ROW = 256
 
 # Ray shares weights as read-only arrays, and nothing here writes to them.
@@ -24,6 +24,8 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 def tensor(array: np.ndarray, device: torch.device) -> Tensor:
     """Shares the array's memory on the CPU."""
     array = np.ascontiguousarray(array.view(np.int64) if array.dtype == np.uint64 else array)
+    if device.type == "cuda" and array.nbytes <= PINNED_BYTES:  # So that the host need not wait for the GPU.
+        return torch.from_numpy(array).pin_memory().to(device, non_blocking=True)
     return torch.from_numpy(array).to(device)
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -14,7 +14,7 @@ from numba.core.dispatcher import Dispatcher
 from distfair.core import kernels
 
 WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 64
-_DTYPES = {torch.float32: "f4", torch.float64: "f8", torch.int32: "i4", torch.uint32: "u4", torch.int64: "i8"}
+_DTYPES = {torch.float32: "<f4", torch.float64: "<f8", torch.int32: "<i4", torch.uint32: "<u4", torch.int64: "<i8"}
 _launching = threading.Lock()
 
 # numba-cuda 0.30 looks up this alias, which NumPy 2.5 removed.
@@ -72,8 +72,16 @@ def _compiled(function: Callable[..., None]) -> Any:
 
 
 @cache
-def threads() -> int:
-    return BLOCK * BLOCKS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties().multi_processor_count
+def _launcher(function: Callable[..., None], stream: int) -> Any:
+    blocks = BLOCKS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties().multi_processor_count
+    return _compiled(function)[blocks, BLOCK, cuda.external_stream(stream)]
+
+
+@lru_cache(4096)
+def _view(address: int, shape: torch.Size, dtype: torch.dtype) -> Any:
+    """Slow to make, and torch hands out the same addresses batch after batch."""
+    interface = {"shape": tuple(shape), "typestr": _DTYPES[dtype], "data": (address, False), "version": 2}
+    return cuda.from_cuda_array_interface(interface, sync=False)
 
 
 def _as_array(argument: Any) -> Any:
@@ -82,16 +90,9 @@ def _as_array(argument: Any) -> Any:
     if not isinstance(argument, torch.Tensor):
         return argument
     assert argument.is_contiguous()
-    interface = {
-        "shape": tuple(argument.shape),
-        "typestr": np.dtype(_DTYPES[argument.dtype]).str,
-        "data": (argument.data_ptr(), False),
-        "version": 2,
-    }
-    return cuda.from_cuda_array_interface(interface, owner=argument, sync=False)
+    return _view(argument.data_ptr(), argument.shape, argument.dtype)
 
 
 def launch(function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
     with _launching:
-        stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
-        _compiled(function)[threads() // BLOCK, BLOCK, stream](*map(_as_array, arguments))
+        _launcher(function, torch.cuda.current_stream().cuda_stream)(*map(_as_array, arguments))

@@ -59,6 +59,7 @@ class Evaluator:
         scoring_bytes, batch_bytes = 8 * self.items, bytes_per_user(plan, model, self.items)
         self.model = Network(model, self.device) if isinstance(model, Autoencoder) else model
         if self.device.type == "cuda":
+            torch.cuda.synchronize()  # Other streams will read what was just sent.
             free, total = torch.cuda.mem_get_info(self.device)
             room = 0.7 * min(free, total * gpu_share) / (scoring_bytes + batch_bytes)
             self.scoring_users = self.batch_users = _power_of_two(int(room))

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from distfair import parts
+from distfair.core.arrays import tensor
 from distfair.core.autoencoder import Decoder
 from distfair.core.bonus import BonusSweep
 from distfair.core.cells import Cell
@@ -92,7 +94,7 @@ class Sweep:
 
     def bonus_sweep(self, rerankers: dict[str, list[tuple[int, float]]]) -> BonusSweep:
         strengths = [
-            self.layout.rerankers[kind].bonus(self.users, self.users.worths.new_tensor([value for _, value in cells]))
+            self.layout.rerankers[kind].bonus(self.users, tensor(np.array(cells)[:, 1], self.users.device))
             for kind, cells in rerankers.items()
         ]
         indices = [index for cells in rerankers.values() for index, _ in cells]

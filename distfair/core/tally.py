@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.core.arrays import split
+from distfair.core.arrays import split, tensor
 from distfair.core.kernels import add, kernel, lanes, rows, tasks
 from distfair.core.rounds import Rounds
 from distfair.core.users import Users
@@ -77,7 +77,7 @@ class Tally:
     def where_not_reranked(self, values: Tensor) -> Tensor:
         """Spread [users, cells without re-ranking] over all cells; the others are undefined."""
         spread = torch.full_like(self.providers, torch.nan)
-        spread[:, self.plain_cells] = values
+        spread[:, tensor(np.array(self.plain_cells), values.device)] = values
         return spread
 
 

@@ -62,9 +62,7 @@ def main(device):
 
         ours = run(folder, "sweep.yaml")[0].seconds
         theirs, _ = timed(Baseline(workload, workload.setup("sweep").plan, device).evaluate, 10_000)
-        print(
-            f"sweep, 10,000 users, by default {ours:.1f} s; the baseline's bare evaluation {theirs:.0f} s: {theirs / ours:.1f}x"
-        )
+        print(f"sweep, 10,000 users, by default {ours:.1f} s; baseline {theirs:.0f} s: {theirs / ours:.1f}x")
 
         further = []
         for workers in (1, 2):
@@ -73,6 +71,5 @@ def main(device):
                 run(folder, *job, "--set", f"evaluate.users={users}")[1]["evaluate"] for users in (1000, 10_000)
             )
             further.append((many - few) / 9000)
-        print(
-            f"each further user {further[0] * 1e6:.0f} µs on one actor, {further[1] * 1e6:.0f} on two: {further[0] / further[1]:.2f}x"
-        )
+        one, two = further
+        print(f"each further user {one * 1e6:.0f} µs on one actor, {two * 1e6:.0f} on two: {one / two:.2f}x")

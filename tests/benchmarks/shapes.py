@@ -12,7 +12,7 @@ SHAPES = {
     "3 of 20 providers an item": ({"providers": 20, "providers_per_item": 3, "skew": 0.7}, {}),
     "3 of 2,000 providers an item": ({"providers": 2000, "providers_per_item": 3, "skew": 1}, {}),
     "2,000 providers": ({"providers": 2000, "skew": 1}, {}),
-    "50,000 providers, 200,000 items": ({"providers": 120_000, "skew": 0.75, "items": 200_000}, {}),
+    "50,000 providers, 200,000 items": ({"providers": 68_000, "skew": 0.75, "items": 200_000}, {}),
     "200,000 items": ({"items": 200_000}, {}),
     "lambdas over five decades": ({}, {"rerankers": SLOW_LAMBDAS}),
     "k = 100": ({}, {"k": 100}),
@@ -23,7 +23,7 @@ SHAPES = {
     "that and one gaussian cell": ({}, ONE_ROUND | {"noises": [("gaussian", 1.0)]}),
     "that and one equity cell": ({}, ONE_ROUND | {"rerankers": [("equity", 0.5)]}),
 }
-SECONDS = {"cpu": 4, "cuda": 100}  # of estimated work for each timing
+SECONDS = {"cpu": 4, "cuda": 40}  # of estimated work for each timing
 
 
 def main(device):

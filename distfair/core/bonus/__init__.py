@@ -4,9 +4,10 @@ A list changes little from one strength to the next. So the strengths are sorted
 running sum of the changes gives each strength's tally.
 """
 
-import torch
+import numpy as np
 from torch import Tensor
 
+from distfair.core.arrays import tensor
 from distfair.core.bonus import greedy, merge
 from distfair.core.rounds import Rounds
 from distfair.core.tally import SUMS, Counter, Tally
@@ -20,7 +21,7 @@ class BonusSweep:
         self.weighted = len(users.providers.weights) > 0
         strengths = strengths if self.weighted else strengths / max(users.providers.count, 1)
         self.strengths, order = strengths.contiguous().sort(dim=1, stable=True)
-        self.cells = torch.tensor(cells, dtype=torch.int32, device=users.device)[order]
+        self.cells = tensor(np.array(cells, np.int32), users.device)[order]
         self.steps = users.worths.new_zeros(len(users), len(cells), SUMS, users.items.shape[1])
         self.provider_steps = users.worths.new_zeros(len(users), len(cells))
 
