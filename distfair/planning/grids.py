@@ -18,7 +18,7 @@ SPARSE_RUNGS = (0, 3, 7)  # 1, 2 and 5
 
 SAMPLE_USERS, SAMPLE_SCORES, NOISE_ROUNDS, RERANK_ROUNDS = 256, 2**15, 4, 32
 # Shares of a re-ranker's full effect: where it starts, the stretch that gets every rung, and saturation.
-START, STEEP_FROM, STEEP_TO, SATURATED = 0.003, 0.02, 0.9, 0.995
+START, STEEP_FROM, STEEP_TO, SATURATED = 0.0003, 0.02, 0.9, 0.995
 # The same for noise, whose full effect, a random order, interests nobody.
 NOISE_FROM, NOISE_TO = 0.02, 0.55
 MOST_VALUES = 30

@@ -1,0 +1,86 @@
+"""Mistakes that evaluators are known for. tests/core and tests/data hold those that concern one layer alone."""
+
+import math
+
+import polars as pl
+import pytest
+
+import distfair
+from distfair.core.evaluator import Evaluator
+from tests.benchmarks.workload import generate
+
+
+def table(columns, *rows):
+    return pl.DataFrame(rows, columns.split(), orient="row")
+
+
+SCORES = table("user item score", (1, 7, 3.0), (1, 8, 2.0), (1, 9, 1.0), (2, 7, 1.0), (2, 8, 2.0), (2, 9, 3.0))
+TRUTH = table("user item", ("1", "7"), ("2", "7"))
+
+
+def values(measures, metric):
+    return measures.users[metric].to_list()
+
+
+def test_ids_that_are_numbers_here_and_text_there_still_match():
+    assert values(distfair.evaluate(SCORES, truth=TRUTH), "ndcg") == [1, 0.5]
+
+
+def test_a_user_with_no_list_counts_as_a_miss_and_one_with_no_truth_does_not_count():
+    found = distfair.evaluate(SCORES, truth=table("user item", ("1", "7"), ("stranger", "8")))
+    assert values(found, "ndcg") == [1, None, 0]
+    assert found.summary.filter(segment="all", metric="ndcg").select("mean", "n").row(0) == (0.5, 2)
+
+
+def test_repeated_truth_cannot_lift_ndcg_above_1():
+    assert values(distfair.evaluate(SCORES, truth=pl.concat([TRUTH] * 3)), "ndcg") == [1, 0.5]
+
+
+def test_constant_scores_earn_no_marks_and_nan_is_refused():
+    found = distfair.evaluate(SCORES.with_columns(score=1.0), truth=table("user item", (1, 9), (2, 9)), k=2)
+    assert (values(found, "ndcg"), values(found, "ndcg_quality")) == ([0, 0], [None, None])
+    with pytest.raises(distfair.InputError, match="not a finite number"):
+        distfair.evaluate(SCORES.with_columns(score=math.nan), truth=TRUTH)
+
+
+def test_a_list_is_not_sorted_again_before_it_is_measured():
+    lists = SCORES.with_columns(rank=pl.Series([3, 2, 1, 1, 2, 3]))
+    assert values(distfair.evaluate(lists, truth=TRUTH), "ndcg") == [0.5, 1]
+
+
+def test_unfairness_counts_every_round():
+    scores = table("user item score", (1, "a", 0.0), (1, "b", 0.0))
+    taking_turns = table("user round rank item", (1, 1, 1, "a"), (1, 2, 1, "b"))
+    assert values(distfair.evaluate(taking_turns, scores=scores), "unfairness") == [0]
+    assert values(distfair.evaluate(taking_turns[:1], scores=scores), "unfairness") == [0.5]
+
+
+def test_an_item_without_a_provider_joins_none():
+    providers = table("item provider", (8, "first"), (9, "second"))
+    found = distfair.evaluate(SCORES, providers=providers, k=1)
+    assert values(found, "apcr") == [0, 0.5]
+    assert found.providers["slots"].to_list() == [0, 1]
+    assert distfair.rerank(SCORES, "far:100", providers=providers).filter(user="1")["item"].to_list() == ["8", "9", "7"]
+
+
+@pytest.mark.parametrize("cell", ["far:-1", "far:nan", "far:much", "far"])
+def test_a_bad_lambda_is_not_replaced(cell):
+    with pytest.raises(distfair.InputError, match="cell"):
+        distfair.rerank(SCORES, cell, providers=table("item provider", (8, "first")))
+
+
+def test_the_whole_catalogue_is_ranked_a_block_at_a_time():
+    setup = generate(1, items=50_000).setup("noise", candidates=50_000, rounds=100_000)
+    evaluator = Evaluator(setup.plan, setup.model, setup.catalogue)
+    _, sweep = next(evaluator.batches(generate(4, items=50_000).shard))
+    _, block = next(sweep.rounds("gaussian", [1.0]))
+    assert block.scores.shape[2] == 50_000 and block.scores.nbytes <= 2**24
+
+
+def test_with_all_candidates_noise_can_bring_in_any_item(project):
+    near, far = (
+        distfair.recommend(project.job(evaluate={"candidates": candidates}), "gaussian:4") for candidates in (10, "all")
+    )
+    distinct = [lists.group_by("user").agg(pl.n_unique("item"))["item"].max() for lists in (near, far)]
+    assert distinct[0] <= 10 < distinct[1]
+    assert far.join(project.history, on=["user", "item"]).is_empty()
