@@ -10,7 +10,9 @@ COPY pyproject.toml constraints.txt README.md LICENSE /src/
 WORKDIR /home/distfair
 
 FROM base AS cpu
-RUN pip install torch --index-url https://download.pytorch.org/whl/cpu
+# Set it to PyTorch's index of CPU builds, and the image is gigabytes smaller.
+ARG TORCH_INDEX
+RUN pip install torch ${TORCH_INDEX:+--index-url $TORCH_INDEX}
 COPY distfair /src/distfair
 RUN pip install "/src[cluster]"
 USER 10001

@@ -99,7 +99,7 @@ def _count_ranks(ranks: Any, rounds: Any, count: Any, worths: Any, sums: Any, sc
             shown, discount, attention, rank_sum, scaled, total = 0, 0.0, 0.0, 0, 0.0, 0.0
             for turn in range(turns):
                 rank, score = np.uint32(ranks[user, turn, candidate]), scores[user, turn, candidate]
-                shown, rank_sum, total = shown + (rank < k), rank_sum + rank, total + score
+                shown, rank_sum, total = shown + int(rank < k), rank_sum + int(rank), total + score
                 discount, attention = discount + worths[1, min(rank, k)], attention + worths[2, min(rank, k)]
                 scaled += (score - lowest[user, turn, 0]) * per_score[user, turn, 0]
             sums[user, 0, candidate] += shown

@@ -98,7 +98,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # A folder or a name such as 2027-01-02 stays text.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_scalar(node))
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def _parse_yaml(content: bytes, origin: str) -> Any:

@@ -18,7 +18,8 @@ SPARSE_RUNGS = (0, 3, 7)  # 1, 2 and 5
 
 SAMPLE_USERS, SAMPLE_SCORES, NOISE_ROUNDS, RERANK_ROUNDS = 256, 2**15, 4, 32
 # Shares of a re-ranker's full effect: where it starts, the stretch that gets every rung, and saturation.
-START, STEEP_FROM, STEEP_TO, SATURATED = 0.0003, 0.02, 0.9, 0.995
+# The effect is the loss of quality, which starts as the square of the gain, hence so small a first share.
+START, STEEP_FROM, STEEP_TO, SATURATED = 0.0003, 0.005, 0.9, 0.995
 # The same for noise, whose full effect, a random order, interests nobody.
 NOISE_FROM, NOISE_TO = 0.02, 0.55
 MOST_VALUES = 30
@@ -42,7 +43,7 @@ def automatic(setup: Setup, users: Shard, family: str, kind: str) -> list[float]
         return LADDER[first - first % 2 : last + 2 : 2][:MOST_VALUES].tolist()
     start, steep_from, steep_to, saturated = np.searchsorted(effect, [START, STEEP_FROM, STEEP_TO, SATURATED])
     # The sample may have missed the users whom it reaches first and last, so the ends get a margin.
-    span = range(max(start - 2, 0), min(saturated + 5, len(LADDER)))
+    span = range(max(start - 5, 0), min(saturated + 5, len(LADDER)))
     choices = (
         [at for at in span if (steep_from <= at <= steep_to and at % stride == 0) or at % len(RUNGS) in sparse]
         for stride, sparse in [(1, SPARSE_RUNGS), (1, (0,)), (2, (0,)), (5, (0,)), (10, (0,))]

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import requests
 
 from tests.support.processes import environment, free_port, serving, status_of, wait_until
 from tests.support.project import REPOSITORY
@@ -19,10 +20,8 @@ def postgres():
     initdb = next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb"))
     if not initdb:
         pytest.skip("needs PostgreSQL")
-    programs, user = (
-        Path(initdb).resolve().parent,
-        "nobody" if os.geteuid() == 0 else None,
-    )  # It refuses root.
+    programs = Path(initdb).resolve().parent
+    user = "nobody" if os.geteuid() == 0 else None  # It refuses root.
     settings = {
         "PGHOST": "127.0.0.1",
         "PGPORT": str(free_port()),
@@ -68,8 +67,10 @@ def test_the_server_needs_a_password_and_takes_a_run(postgres, finished, cli, mo
     with serving([SERVE], f"{url}/health", MLFLOW_AUTH_ADMIN_PASSWORD=password, **settings):
         assert status_of(f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0") == 401
         assert cli("track", finished.folder, "--uri", url).returncode == 3
-        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "admin")
-        monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", password)
+        client = {"username": "nightly", "password": secrets.token_hex()}
+        requests.post(f"{url}/api/2.0/mlflow/users/create", json=client, auth=("admin", password)).raise_for_status()
+        for name, value in client.items():
+            monkeypatch.setenv(f"MLFLOW_TRACKING_{name.upper()}", value)
         sent = cli("track", finished.folder, "--uri", url)
     assert sent.returncode == 0, sent.stderr
     assert list((tmp_path / "artifacts").rglob("report.html"))

@@ -117,9 +117,11 @@ def test_no_policy_beats_the_optimum_and_equity_comes_near(project):
 def test_an_auto_grid_runs_from_no_effect_to_saturation(project, providers):
     sweep = {"rerank": ["far", {"kind": "pfar", "lambda": 1e12}]}
     result = distfair.run(project.job(data={"providers": {"random": providers}}, sweep=sweep))
-    curve = result.summary.filter(segment="all", metric="apcr")["mean"].to_numpy()
+    lambdas, curve = result.summary.filter(segment="all", metric="apcr").select("lambda", "mean").to_numpy().T
     effect = (curve[1:-1] - curve[0]) / (curve[-1] - curve[0])
-    assert effect[1] < 0.02 and effect[-1] > 0.99 and np.diff(effect).max() < 0.15
+    assert effect[1] < 0.02 and effect[-1] > 0.99
+    steep = np.flatnonzero(np.diff(effect) > 0.1) + 1
+    assert len(steep) and (lambdas[steep + 1] / lambdas[steep] < 1.3).all()
 
 
 def test_the_order_of_rows_changes_no_bit_even_through_training(project):
