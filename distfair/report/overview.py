@@ -69,7 +69,8 @@ def model_lines(model: ModelFacts) -> list[tuple[str, str]]:
 
 def evaluated(record: Record) -> str:
     data, settings = record.data, record.definitions
-    size = f"{data.evaluated_users:,} users × {settings.rounds:,} rounds × {len(record.cells):,} settings"
+    counts = {"user": data.evaluated_users, "round": settings.rounds, "setting": len(record.cells)}
+    size = " × ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
     providers = f"{data.providers:,} providers" if data.providers else "no providers"
     time = f"{record.timings.get('evaluate', 0):.1f} s" + (f" on {record.hardware}" if record.hardware else "")
     return (
@@ -146,9 +147,17 @@ def sentences(row: dict[str, Any], record: Record) -> list[str]:
     cell, accuracy = cell_of(row), record.accuracy_metric
     if cell == BASELINE:
         return [f"Change nothing: no setting that was tried improves {row['metric']} within the budget."]
-    gain = f"It takes {row['metric']} from {number(row['before'])} to {number(row['after'])}, {moved('')}."
+    before, after, providers = row["before"], row["after"], record.data.providers
+    gain = {
+        "unfairness": f"The wrong items get {after:.1%} of attention, not {before:.1%}",
+        "apcr": f"A list holds {after * providers:.1f} providers, not {before * providers:.1f}",
+    }[row["metric"]]
     over = ", which is over the budget on this half" if (row["accuracy_change"] or 0) < -record.budget else ""
-    said = [f"Use {cell}.", gain, f"It changes {accuracy} by {moved('accuracy_')}{over}."]
+    said = [
+        f"Use {cell}.",
+        f"{gain}: {row['metric']} {moved('')}.",
+        f"It changes {accuracy} by {moved('accuracy_')}{over}.",
+    ]
     if row["pays_most"]:
         who = f"Users with {row['pays_most']}" if "=" in row["pays_most"] else f"{row['pays_most'].capitalize()} users"
         said.append(f"{who} pay most: {moved('pays_most_')}.")

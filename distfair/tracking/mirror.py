@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 RUN_TAG, CELL_TAG, SENT_TAG = "distfair.run", "distfair.cell", "distfair.sent"
 FOLDER_TAG, GATE_TAG = "distfair.folder", "distfair.gate"
 PARENT_TAG = "mlflow.parentRunId"
+# Without it, MLflow's pages open on traces of language models.
+OPEN_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED", "finished": "FINISHED"}
 # No file with a row for each user leaves the run folder. A user-knn model is such a file.
 ARTIFACTS = (RECORD_FILE, "report.html", *(f"{name}.parquet" for name in ("summary", "budget", "decision", "optimum")))
@@ -76,7 +78,7 @@ def _experiment(client: "MlflowClient", name: str, uri: str) -> str:
         return found.experiment_id
     # Otherwise artifacts would land in whichever folder the command was run from.
     file = store.sqlite_file(uri)
-    return client.create_experiment(name, (file.parent / "mlflow-artifacts").as_uri() if file else None)
+    return client.create_experiment(name, (file.parent / "mlflow-artifacts").as_uri() if file else None, OPEN_ON_RUNS)
 
 
 def _name(run: Run) -> str:
@@ -153,9 +155,10 @@ def _send_cells(client: "MlflowClient", experiment: str, parent: str, record: Re
     children = search(client, experiment, f"tags.`{PARENT_TAG}` = '{parent}'")
     earlier = {child.data.tags.get(CELL_TAG): child.info for child in children}
     with console.progress("Sending to MLflow", len(record.cells)) as advance:
-        for cell in record.cells:
-            tags = {PARENT_TAG: parent, CELL_TAG: str(cell)}
-            child = earlier.get(str(cell)) or client.create_run(experiment, _milliseconds(record), tags, str(cell)).info
+        for place, cell in enumerate(record.cells, 1):
+            # MLflow lists the newest first, so these times put the cells in the sweep's order.
+            started, tags = _milliseconds(record) - place, {PARENT_TAG: parent, CELL_TAG: str(cell)}
+            child = earlier.get(str(cell)) or client.create_run(experiment, started, tags, str(cell)).info
             if child.status != "FINISHED":
                 setting = {name: value for name, value in zip(CELL_COLUMNS, cell, strict=True) if value is not None}
                 _log(client, child.run_id, record, metrics[cell], setting)

@@ -3,6 +3,8 @@
 import logging
 import os
 import shlex
+import shutil
+import sysconfig
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -59,7 +61,9 @@ def uri_of_record(record: Record, given: str | None) -> str:
 
 
 def how_to_open(uri: str) -> str:
-    return redact(uri if uri.startswith("http") else f"mlflow ui --backend-store-uri {shlex.quote(uri)}")
+    # An environment that was never activated is not on the PATH.
+    program = "mlflow" if shutil.which("mlflow") else str(Path(sysconfig.get_path("scripts"), "mlflow"))
+    return redact(uri if uri.startswith("http") else shlex.join([program, "ui", "--backend-store-uri", uri]))
 
 
 def sqlite_file(uri: str) -> Path | None:
