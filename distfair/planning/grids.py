@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from distfair import parts
 from distfair.core.cells import BASELINE, Cell
 from distfair.core.evaluator import Evaluator
 from distfair.core.inputs import Shard
@@ -25,9 +26,10 @@ NOISE_FROM, NOISE_TO = 0.02, 0.55
 MOST_VALUES = 30
 
 
-def automatic(setup: Setup, users: Shard, family: str, kind: str) -> list[float]:
+def automatic(setup: Setup, users: Shard, family: parts.Family, kind: str) -> list[float]:
     noise = family == "noise"
-    tried = LADDER[::3]
+    strongest = getattr(parts.load(family, kind), "STRONGEST", np.inf)
+    tried = LADDER[strongest >= LADDER][::3]
     cells = [Cell(kind, value) if noise else Cell(reranker=kind, strength=value) for value in tried.tolist()]
     rounds = min(setup.plan.rounds, NOISE_ROUNDS if noise else RERANK_ROUNDS)
     plan = replace(setup.plan, cells=(BASELINE, *cells), metrics=("ndcg_quality",), rounds=rounds, exposure=False)
@@ -35,7 +37,7 @@ def automatic(setup: Setup, users: Shard, family: str, kind: str) -> list[float]
     quality = Evaluator(plan, setup.model, setup.catalogue).measure(sample).values[0]
     loss = np.maximum.accumulate(np.nansum(1 - quality[:, 1:], axis=0))
     if loss[-1] < 1e-6:  # It changes nothing for these users, as when every candidate has a provider of its own.
-        return [1.0] if noise else [0.0, 1.0, 1e6]
+        return [1.0] if noise else [0.0, 1.0, min(strongest, 1e6)]
 
     effect = np.interp(np.log(LADDER), np.log(tried), loss / loss[-1])
     if noise:
@@ -43,7 +45,7 @@ def automatic(setup: Setup, users: Shard, family: str, kind: str) -> list[float]
         return LADDER[first - first % 2 : last + 2 : 2][:MOST_VALUES].tolist()
     start, steep_from, steep_to, saturated = np.searchsorted(effect, [START, STEEP_FROM, STEEP_TO, SATURATED])
     # The sample may have missed the users whom it reaches first and last, so the ends get a margin.
-    span = range(max(start - 5, 0), min(saturated + 5, len(LADDER)))
+    span = range(max(start - 5, 0), min(saturated + 5, np.searchsorted(LADDER, strongest, "right")))
     choices = (
         [at for at in span if (steep_from <= at <= steep_to and at % stride == 0) or at % len(RUNGS) in sparse]
         for stride, sparse in [(1, SPARSE_RUNGS), (1, (0,)), (2, (0,)), (5, (0,)), (10, (0,))]

@@ -92,6 +92,24 @@ def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patienc
     np.testing.assert_allclose(summed[:, 1] * QUANTUM, attention, atol=1e-6)
 
 
+@given(
+    st.builds(world, st.integers(0, 10**6), items=st.sampled_from([14, 400]), ties=st.booleans()),
+    st.sampled_from([0.05, 0.4, 3]),
+    st.integers(1, 14),
+    st.sampled_from(["softmax", "minmax"]),
+    st.sampled_from([[], [("gumbel", 0.5)]]),
+)
+def test_equity(device, case, strength, k, relevance, noises):
+    plan = plan_of(noises, [("equity", strength)], k=k, rounds=8, candidates=len(case.catalogue), relevance=relevance)
+    evaluator, cell = Evaluator(plan, None, case.catalogue, device), plan.cells[-1]
+    [lists], [(_, sweep)] = evaluator.lists(case.shard, cell), evaluator.batches(case.shard)
+    for user, scores in enumerate(case.scores):
+        items, rounds = np.array(sorted(scores), int), rounds_of(sweep, cell, user)[0]
+        noiseless = np.array([scores[item] for item in items])
+        expected = definitions.equity_lists(rounds, noiseless, strength, k, plan.patience, relevance)
+        assert lists.item[lists.user == user].tolist() == items[np.array(expected, int)].ravel().tolist()
+
+
 @given(worlds, st.sampled_from(["far", "pfar"]), st.floats(0, 20), st.integers(1, 12))
 def test_lists_that_are_handed_over(device, case, kind, strength, k):
     plan = plan_of([("gumbel", 0.5)], [(kind, strength)], k=k)

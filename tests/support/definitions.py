@@ -1,5 +1,6 @@
 """Every definition in docs/metrics.md, written literally and slowly. The fast paths are held to these."""
 
+import itertools
 import math
 
 import numpy as np
@@ -42,6 +43,28 @@ def far_list(scores, p, owners, weights, strength, k):
         left.remove(chosen[-1])
         covered |= owners[chosen[-1]]
     return chosen
+
+
+def equity_lists(rounds, noiseless, strength, k, patience, relevance):
+    length, received, lists = min(k, len(noiseless)), np.zeros(len(noiseless)), []
+    discounts, weights = np.array([discount(position) for position in range(length)]), attention(length, patience)
+    ideal = np.sort(2 ** minmax(noiseless) - 1)[::-1][:length] @ discounts
+    for turn, scores in enumerate(rounds, 1):
+        surplus = received.round(12) - turn * probability(noiseless, relevance)
+        price = strength * ideal * np.clip(0.7 + surplus / (1.25 * weights[:1].sum()), 0, 1)
+        value = np.outer(discounts, 2 ** minmax(scores) - 1) - np.outer(weights, price)
+        chosen, left = [], ranking(scores)
+        for position in range(length):
+            chosen.append(max(left, key=value[position].__getitem__))
+            left.remove(chosen[-1])
+        for _, high, step in itertools.product(range(3), range(length), range(1, 10)):
+            if (low := high + step) < length:
+                above, below = chosen[high], chosen[low]
+                if value[high, below] + value[low, above] > value[high, above] + value[low, below] + 1e-12:
+                    chosen[high], chosen[low] = below, above
+        received[chosen] += weights
+        lists.append(chosen)
+    return lists
 
 
 def tau(history, owners):

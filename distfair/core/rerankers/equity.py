@@ -10,16 +10,17 @@ import numpy as np
 from torch import Tensor
 
 from distfair.core.arrays import dot
-from distfair.core.kernels import helper, kernel, tasks
+from distfair.core.kernels import helper, join_lanes, kernel, lanes, most_of_lanes, rows
 from distfair.core.rounds import Rounds
 from distfair.core.users import Users
 
 REMEMBERS = True
+STRONGEST = 10  # Next to no unfairness is left by then, so an `auto` grid ends there.
 
 # A price climbs from 0 to its ceiling over this many first positions' worth of surplus, and has this share of the
 # ceiling at no surplus. Both were chosen for the share of the exact optimum, which is flat around them.
 RAMP, SHARE_WHEN_EVEN = 1.25, 0.7
-SWAP_PASSES, SWAP_REACH = 3, 10
+SWAP_PASSES, SWAP_REACH, SCAN = 3, 10, 128
 
 
 def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Tensor:
@@ -29,51 +30,72 @@ def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Te
     # `received` does not allow for short lists, so these are put in its units.
     ceiling, due = strength * (ideal * users.attention_scale), users.relevance / users.attention_scale[:, None]
     result = users.items.new_zeros(len(users), len(rounds), users.k)
-    ranking, state = (
-        (rounds.gain, rounds.order, users.count),
-        (received.contiguous().clone(), *due.new_empty(2, *due.shape)),
-    )
+    ranking = rounds.gain, rounds.order, users.count
+    state = received.contiguous().clone(), *rounds.gain.new_empty(3, *due.shape)
     _serve(ceiling, due, ranking, rounds.first, users.worths, state, result)
     return result
-
-
-@helper
-def _fill(picks: Any, gain: Any, price: Any, barred: Any, discount: Any, attention: Any) -> None:
-    """Each position in turn, then swaps: attention and discount fall at different rates, so greed can misorder."""
-    for position in range(len(picks)):
-        best, best_value = 0, -np.inf
-        for rank in range(len(gain)):
-            value = discount[position] * gain[rank]
-            if value <= best_value:  # Gains descend, and no price is negative.
-                break
-            value -= attention[position] * price[rank] + barred[rank]
-            if value > best_value:
-                best, best_value = rank, value
-        picks[position], barred[best] = best, np.inf
-    for _ in range(SWAP_PASSES):
-        settled = True
-        for high in range(len(picks)):
-            for low in range(high + 1, min(high + SWAP_REACH, len(picks))):
-                above, below = picks[high], picks[low]
-                gained = (discount[high] - discount[low]) * (gain[below] - gain[above])
-                if gained > (attention[high] - attention[low]) * (price[below] - price[above]):
-                    picks[high], picks[low], settled = below, above, False
-        if settled:
-            break
 
 
 @kernel
 def _serve(ceiling: Any, due: Any, ranking: Any, first_round: int, worths: Any, state: Any, lists: Any) -> None:
     (gains, orders, count), discount, attention = ranking, worths[1], worths[2]
     slope = 1 / (RAMP * attention[0])
-    for user in tasks(len(lists)):
-        received, price, barred = state[0][user], state[1][user], state[2][user]
+    for user in rows(len(lists)):
+        received, asked, price, barred = state[0][user], state[1][user], state[2][user], state[3][user]
+        owed, most = due[user], ceiling[user]
         for turn in range(lists.shape[1]):
-            order, picks = orders[user, turn], lists[user, turn, : min(lists.shape[2], count[user])]
-            for rank in range(count[user]):
-                surplus = received[order[rank]] - (first_round + turn + 1) * due[user, order[rank]]
-                price[rank], barred[rank] = ceiling[user] * min(max(surplus * slope + SHARE_WHEN_EVEN, 0.0), 1.0), 0
-            _fill(picks, gains[user, turn, : count[user]], price, barred, discount, attention)
+            gain, order = gains[user, turn, : count[user]], orders[user, turn]
+            picks = lists[user, turn, : min(lists.shape[2], count[user])]
+            for candidate in lanes(len(gain)):
+                surplus = received[candidate] - (first_round + turn + 1) * owed[candidate]
+                asked[candidate] = most * min(max(surplus * slope + SHARE_WHEN_EVEN, 0.0), 1.0)
+            join_lanes()
+            for rank in lanes(len(gain)):
+                price[rank], barred[rank] = asked[np.uint32(order[rank])], 0
             for position in range(len(picks)):
-                picks[position] = order[picks[position]]
-                received[picks[position]] += attention[position]
+                best = _best(gain, price, barred, np.float32(discount[position]), np.float32(attention[position]))
+                picks[position], barred[best] = best, np.inf
+            join_lanes()
+            for _ in lanes(1):
+                _swap(picks, gain, price, discount, attention)
+                for position in range(len(picks)):
+                    picks[position] = order[picks[position]]
+                    received[picks[position]] += attention[position]
+            join_lanes()
+
+
+@helper
+def _best(gain: Any, price: Any, barred: Any, discount: Any, attention: Any) -> int:
+    """The rank that is worth most in one position. Of equals, the first."""
+    best = _key(np.float32(-np.inf), 0)
+    for first in range(0, len(gain), SCAN):
+        if _key(discount * gain[first], first) <= best:  # Gains descend, and no price is negative.
+            break
+        for offset in lanes(min(SCAN, len(gain) - first)):
+            rank = np.uint64(first + offset)
+            best = max(best, _key(discount * gain[rank] - attention * price[rank] - barred[rank], first + offset))
+        best = most_of_lanes(best)
+    return -best & 0xFFFFFFFF
+
+
+@helper
+def _key(value: Any, rank: int) -> int:
+    """An integer that orders by value, then by the earlier rank. Finding the largest needs no branch."""
+    bits = np.int64(np.float32(value).view(np.int32))
+    return ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32) - rank  # type: ignore[return-value]
+
+
+@helper
+def _swap(picks: Any, gain: Any, price: Any, discount: Any, attention: Any) -> None:
+    """Attention and discount fall at different rates, so filling positions in turn can misorder them."""
+    for _ in range(SWAP_PASSES):
+        settled = True
+        for high in range(len(picks)):
+            for step in range(1, min(SWAP_REACH, len(picks) - high)):
+                low = np.uint64(high + step)
+                above, below = np.uint32(picks[high]), np.uint32(picks[low])
+                gained = (discount[high] - discount[low]) * (gain[below] - gain[above])
+                if gained > (attention[high] - attention[low]) * (price[below] - price[above]):
+                    picks[high], picks[low], settled = below, above, False
+        if settled:
+            break
