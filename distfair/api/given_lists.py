@@ -20,7 +20,6 @@ from distfair.data.ids import places, without_decimal_point
 from distfair.data.population import FOLDS
 from distfair.data.reading.table import Table, request_for
 from distfair.errors import InputError
-from distfair.job.data import Source
 from distfair.job.load import load_job
 from distfair.models import obtain
 from distfair.planning.evaluation import Evaluation
@@ -31,6 +30,7 @@ from distfair.results.across_lists import across_lists
 from distfair.results.summary import WITHOUT_RERANKING, summarise, with_overall
 
 CELLS = (BASELINE, Cell(reranker="given"))
+USUAL_K = 10
 NEED_CANDIDATES = ("ndcg_quality", "unfairness")
 
 
@@ -51,13 +51,22 @@ def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measure
     """`job` has the `data` and `evaluate` sections. If its k is None, the lists' own length is taken."""
     facts, checked = DataFacts(), load_job({**job, "evaluate": {}, "model": {"scores": lists}})
     assert checked.model.scores
-    rows, ranked = _read(checked.model.scores, checked.data.columns, facts)
-    k = job["evaluate"]["k"] or (int(rows["rank"].max()) + 1 if ranked else 10)  # type: ignore[arg-type]
-    rounds, knows_candidates = rows["round"].n_unique(), scores is not None or not (ranked or rows["round"].sum())
-    derived = scores is None
-    if derived:
-        scores = rows.select("user", "item", "score" if knows_candidates else pl.lit(0.0).alias("score")).unique()
-    settings = job["evaluate"] | {"k": k, "rounds": rounds, "candidates": "all"}
+    source = checked.model.scores
+    request = request_for("lists", source, checked.data.columns, ("user", "item"), ("round", "rank", "score"))
+    next(iter(table := Table(source, request, DataFacts())))
+    ranked, k, rounds = "rank" in table.columns, job["evaluate"]["k"], 1
+    if not ranked and "score" not in table.columns:
+        raise InputError(f"{table.label}: has neither rank nor score, so its lists have no order. Add one of them.")
+    if scores is None and not ranked and "round" not in table.columns:
+        rows, scores = None, lists  # They are candidates, whose best k are the list.
+    else:
+        rows = _ranked(Table(source, request, facts))
+        k, rounds = k or (int(rows["rank"].to_numpy().max()) + 1 if ranked else USUAL_K), rows["round"].n_unique()
+        rows = rows.filter(pl.col("rank") < k)
+    unscored = scores is None
+    if unscored and rows is not None:
+        scores = rows.select("user", "item", score=0.0).unique()
+    settings = job["evaluate"] | {"k": k or USUAL_K, "rounds": rounds, "candidates": "all"}
     dataset = Dataset(load_job({**job, "evaluate": settings, "model": {"scores": scores}}))
     assert dataset.scores
     dataset.scores.drops_history = False  # A list is judged as it stands.
@@ -67,18 +76,14 @@ def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measure
         if (outside := places(dataset.scores.items, model.items) < 0).any():
             raise InputError(f"items: lacks {dataset.scores.items.filter(outside)[0]!r}, which is recommended. Add it.")
     evaluation = Evaluation(dataset, model)
-    dataset.facts.accounts[:derived] = facts.accounts
-    undefined = (*WITHOUT_RERANKING, *(() if knows_candidates else NEED_CANDIDATES))
-    return _measure(evaluation, rows.filter(pl.col("rank") < k), undefined)
+    dataset.facts.accounts[:unscored] = facts.accounts
+    return _measure(evaluation, rows, (*WITHOUT_RERANKING, *(NEED_CANDIDATES if unscored else ())))
 
 
-def _read(source: Source, columns: Any, facts: DataFacts) -> tuple[pl.DataFrame, bool]:
-    """With round and rank counting from 0; and whether the ranks were given, or come from the scores."""
-    table = Table(source, request_for("lists", source, columns, ("user", "item"), ("round", "rank", "score")), facts)
+def _ranked(table: Table) -> pl.DataFrame:
+    """With round and rank counting from 0."""
     rows = table.whole()
     ranked = "rank" in rows.columns
-    if not ranked and "score" not in rows.columns:
-        raise InputError(f"{table.label}: has neither rank nor score, so its lists have no order. Add one of them.")
     rounds = pl.col("round").rank("dense") - 1 if "round" in rows.columns else pl.lit(0)
     rows = rows.with_columns(*(without_decimal_point(rows[name]) for name in ("user", "item")), round=rounds)
     for column in ("item", "rank") if ranked else ("item",):
@@ -86,25 +91,26 @@ def _read(source: Source, columns: Any, facts: DataFacts) -> tuple[pl.DataFrame,
             problem = f"a list of user {twice['user'][0]!r} has {column} {twice[column][0]!r} twice"
             raise InputError(f"{table.label}: {problem}. Remove the repeat, or add a round column.")
     ordered = rows.sort("rank") if ranked else rows.sort(-pl.col("score").cast(pl.Float32), "item")
-    return ordered.with_columns(rank=pl.int_range(pl.len()).over("user", "round")), ranked
+    return ordered.with_columns(rank=pl.int_range(pl.len()).over("user", "round"))
 
 
-def _measure(evaluation: Evaluation, rows: pl.DataFrame, undefined: tuple[str, ...]) -> Measures:
+def _measure(evaluation: Evaluation, rows: pl.DataFrame | None, undefined: tuple[str, ...]) -> Measures:
     population, setup = evaluation.population, evaluation.baseline_setup
     evaluator = Evaluator(setup.plan, None, setup.catalogue)
     plan = replace(setup.plan, cells=CELLS, metrics=tuple(name for name in setup.plan.metrics if name not in undefined))
     evaluator.plan, evaluator.metrics = plan, [parts.load("metrics", name) for name in plan.metrics]
-    coded = rows.with_columns(
-        at=places(rows["user"], population.users["user"]), column=places(rows["item"], population.items)
-    )
-    coded = coded.filter(pl.col("at") >= 0).sort("at")
+    if rows is not None:
+        at, column = places(rows["user"], population.users["user"]), places(rows["item"], population.items)
+        rows = rows.with_columns(at=at, column=column).filter(pl.col("at") >= 0).sort("at")
     values = torch.empty(len(plan.metrics), len(population.users), len(CELLS))
     exposure = ExposureCounter(plan, len(population.users), len(population.items), evaluator.device)
     for first, sweep in evaluator.batches(population.everyone):
-        users, (start, end) = sweep.users, coded["at"].search_sorted(np.array([0, len(sweep.users)]) + first)
+        users = sweep.users
         tally, noiseless, given = Tally(users), RankingCounter(users), Counter(users)
         noiseless.add_rounds(users.noiseless)
-        given.add(_as_candidates(coded[start:end].with_columns(pl.col("at") - first), users))
+        given.add(
+            users.noiseless.order[..., : plan.k].contiguous() if rows is None else _as_candidates(rows, first, users)
+        )
         tally.settle(0, noiseless)
         tally.settle(1, given)
         evaluator.apply_metrics(tally, values[:, first : first + len(users)])
@@ -126,8 +132,10 @@ def _measure(evaluation: Evaluation, rows: pl.DataFrame, undefined: tuple[str, .
     )
 
 
-def _as_candidates(rows: pl.DataFrame, users: Users) -> torch.Tensor:
-    """[users, rounds, k]. Also tells `users` how long their lists are."""
+def _as_candidates(rows: pl.DataFrame, first: int, users: Users) -> torch.Tensor:
+    """[users, rounds, k], for the batch that starts at `first`. Also tells `users` how long their lists are."""
+    start, end = rows["at"].search_sorted(np.array([first, first + len(users)]))
+    rows = rows[start:end].with_columns(pl.col("at") - first)
     user, turn, rank, item = rows.select("at", "round", "rank", "column").cast(pl.Int64).to_numpy().T
     scored, width = users.shard.scores, users.shard.history.width
     assert scored is not None

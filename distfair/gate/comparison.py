@@ -15,7 +15,7 @@ from distfair.results.run import Run, is_cell
 from distfair.results.summary import WITHOUT_RERANKING, cell_frame
 
 KEY = [*CELL_COLUMNS, "segment", "metric"]
-READ_VALUES, BLOCK_VALUES = 2**27, 2**21
+READ_VALUES = 2**26
 
 
 def require_same_definitions(base: Run, definitions: Definitions) -> None:
@@ -48,6 +48,8 @@ class Comparison:
                 f"{base.folder} and {new.folder} have {len(self.new_rows)} users in common ({examples[0]} against"
                 f" {examples[1]}). Compare runs with the same ids and the same seed."
             )
+        # Users belong to the segments that they are in now.
+        self.members = members(new.population[self.new_rows], new.record)
         in_base = set(base.record.cells)
         self.cells = [cell for cell in new.record.cells if cell in in_base]
         self.metrics = [name for name in new.record.metrics if name in base.record.metrics]
@@ -67,20 +69,13 @@ class Comparison:
         return pl.concat(frames, how="diagonal").fill_nan(None)
 
     def _per_user(self, metric: str, cells: list[Cell]) -> pl.DataFrame:
-        # Users belong to the segments that they are in now.
-        record, population, frames = self.new.record, self.new.population[self.new_rows], []
-        segments = {name: np.flatnonzero(members(population, name, record.attributes)) for name in record.segments}
-        for group in _batches(cells, READ_VALUES // max(len(run.population) for run in (self.base, self.new))):
+        frames, segments = [], pl.DataFrame({"segment": self.new.record.segments, "metric": metric})
+        step = max(1, READ_VALUES // max(len(run.population) for run in (self.base, self.new)))
+        for group in (cells[first : first + step] for first in range(0, len(cells), step)):
             before, after = self.base.values(metric, group), self.new.values(metric, group)
-            for segment, users in segments.items():
-                for block in _batches(list(range(len(group))), BLOCK_VALUES // max(len(users), 1)):
-                    result = paired(
-                        before[np.ix_(self.base_rows[users], block)], after[np.ix_(self.new_rows[users], block)]
-                    )
-                    labels = cell_frame([group[at] for at in block])
-                    frames.append(
-                        labels.with_columns(segment=pl.lit(segment), metric=pl.lit(metric), **result._asdict())
-                    )
+            result = paired(before[self.base_rows], after[self.new_rows], self.members)
+            labels = segments.join(cell_frame(group), how="cross", maintain_order="left_right").select(KEY)
+            frames.append(labels.with_columns(**{name: values.ravel() for name, values in result._asdict().items()}))
         return pl.concat(frames)
 
     def _across_lists(self, metric: str) -> pl.DataFrame:
@@ -116,7 +111,3 @@ class Comparison:
         )
         rows = before.join(after, on="provider", how="full", coalesce=True).fill_null(0).fill_nan(0)
         return rows.with_columns(move=pl.col("after") - pl.col("before")).sort(-pl.col("move").abs(), "provider")
-
-
-def _batches(items: list, size: int) -> list[list]:
-    return [items[first : first + max(size, 1)] for first in range(0, len(items), max(size, 1))]

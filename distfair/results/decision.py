@@ -5,7 +5,6 @@ The best of many cells flatters itself, so one half of the users chooses it and 
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from distfair.core.cells import BASELINE, Cell
@@ -45,15 +44,14 @@ def decide(run: Run) -> pl.DataFrame:
 
 def _figures(run: Run, metric: str, cell: Cell) -> tuple:
     record, reporting = run.record, (run.population["fold"] == "report").to_numpy()
-    goal, accuracy = (run.values(name, [BASELINE, cell]) for name in (metric, record.accuracy_metric))
+    segments = members(run.population.filter(reporting), record)
 
-    def figures(values: np.ndarray, segment: str = "all") -> tuple[int, list[float]]:
-        chosen = values[reporting & members(run.population, segment, record.attributes)]
-        result = paired(chosen[:, :1], chosen[:, 1:])
-        return int(result.n[0]), [float(getattr(result, name)[0]) for name in _FIGURES]
+    def by_segment(name: str) -> pl.DataFrame:
+        values = run.values(name, [BASELINE, cell])[reporting]
+        result = paired(values[:, :1], values[:, 1:], segments)._asdict()
+        return pl.DataFrame({"segment": record.segments} | {key: result[key][:, 0] for key in ("n", *_FIGURES)})
 
-    costs = {segment: figures(accuracy, segment) for segment in record.segments[1:]}
-    losses = {name: cost for name, (users, cost) in costs.items() if users >= LEAST_SEGMENT_USERS and cost[2] < 0}
-    payer = min(losses, key=lambda name: losses[name][2], default=None)
-    users, gain = figures(goal)
-    return *cell, users, *gain, *figures(accuracy)[1], payer, *(losses[payer] if payer else [None] * len(_FIGURES))
+    gain, cost = by_segment(metric), by_segment(record.accuracy_metric)
+    losses = cost[1:].filter(pl.col("n") >= LEAST_SEGMENT_USERS, pl.col("change") < 0).drop("n")
+    payer = losses.sort("change", maintain_order=True).row(0) if len(losses) else [None] * losses.width
+    return *cell, *gain.row(0)[1:], *cost.row(0)[2:], *payer

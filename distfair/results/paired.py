@@ -4,11 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csc_array
 from scipy.special import stdtr, stdtrit
+
+from distfair.data.ids import places
+from distfair.record import Record
+
+BLOCK_VALUES = 2**16
 
 
 class Paired(NamedTuple):
-    """A value for each column compared. NaN where too few users have both values."""
+    """Each is [segments, columns]. NaN where too few users have both values."""
 
     n: np.ndarray
     before: np.ndarray
@@ -20,27 +26,36 @@ class Paired(NamedTuple):
     p_rose: np.ndarray
 
 
-def paired(before: np.ndarray, after: np.ndarray) -> Paired:
-    """Both are [users, columns], with NaN where undefined."""
-    both = ~(np.isnan(before) | np.isnan(after))
-    before, after, n = np.where(both, before, 0).astype(float), np.where(both, after, 0).astype(float), both.sum(0)
+def paired(before: np.ndarray, after: np.ndarray, members: csc_array) -> Paired:
+    """Both are [users, columns], with NaN where undefined. `members` marks [segments, users]."""
+    sums, step = np.zeros((6, members.shape[0], before.shape[1])), max(256, BLOCK_VALUES // before.shape[1])
+    for first in range(0, len(before), step):
+        block = slice(first, first + step)
+        gap, marks = np.subtract(after[block], before[block], dtype=float), members[:, block]
+        both = ~np.isnan(gap)
+        base, gap = np.where(both, before[block], np.float64(0)), np.where(both, gap, 0)
+        for total, terms in zip(sums, (both, base, gap, base * base, base * gap, gap * gap), strict=True):
+            total += marks @ terms
+    n, base, gap, base_squares, products, gap_squares = sums
 
-    def error_of_mean(values: np.ndarray) -> np.ndarray:
-        return np.sqrt(((values - values.sum(0) / n) ** 2 * both).sum(0) / (n - 1) / n)
+    def error_of_mean(squared_deviations: np.ndarray) -> np.ndarray:
+        return np.sqrt(squared_deviations.clip(0) / (n - 1) / n)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        old, new = before.sum(0) / n, after.sum(0) / n
-        same = (new == old) & (n > 1)
-        change = np.where(new == old, 0, (new - old) / abs(old))
+        old, moved = base / n, gap / n
+        ratio = np.where(moved == 0, 0, moved / old)
+        change = np.where(old < 0, -ratio, ratio)
         # The delta method for a ratio of means.
-        margin = stdtrit(n - 1, 0.975) * error_of_mean(after - np.where(same, 1, new / old) * before) / abs(old)
-        t = np.where(same, 0, (new - old) / error_of_mean(after - before))
-    return Paired(n, old, new, change, change - margin, change + margin, stdtr(n - 1, t), stdtr(n - 1, -t))
+        spread = error_of_mean(gap_squares - 2 * ratio * products + ratio**2 * base_squares)
+        margin = stdtrit(n - 1, 0.975) * spread / abs(old)
+        t = np.where((moved == 0) & (n > 1), 0, moved / error_of_mean(gap_squares - gap * moved))
+    interval = change - margin, change + margin
+    return Paired(n.astype(np.int64), old, old + moved, change, *interval, stdtr(n - 1, t), stdtr(n - 1, -t))
 
 
-def members(population: pl.DataFrame, segment: str, attributes: list[str]) -> np.ndarray:
-    """Marks the users of a segment."""
-    if segment == "all":
-        return np.ones(len(population), bool)
-    column = max((name for name in attributes if segment.startswith(f"{name}=")), key=len, default="class")
-    return population[column].eq_missing(segment.removeprefix(f"{column}=")).to_numpy()
+def members(population: pl.DataFrame, record: Record) -> csc_array:
+    """Marks the users of each of the run's segments."""
+    labels = [population["class"], *(f"{name}=" + population[name] for name in record.attributes)]
+    segment = np.stack([np.zeros(len(population), int), *(places(each, pl.Series(record.segments)) for each in labels)])
+    user = np.broadcast_to(np.arange(len(population)), segment.shape)[segment >= 0]
+    return csc_array((np.ones(len(user)), (segment[segment >= 0], user)), (len(record.segments), len(population)))

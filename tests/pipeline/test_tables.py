@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import stats
 from scipy.optimize import linprog
+from scipy.sparse import csc_array
 
 import distfair
 from distfair.core.cells import BASELINE, CELL_COLUMNS, Cell
@@ -87,9 +88,9 @@ def test_paired_intervals_cover_the_truth_95_times_in_100():
     rng = np.random.default_rng(0)
     before = rng.beta(1.2, 2.8, (300, 2000))
     after = 0.9 * before + rng.normal(0, 0.05, before.shape)
-    result = paired(before, after)
+    result = paired(before, after, csc_array(np.ones((1, 300))))
     assert 0.935 < np.mean((result.change_low < -0.1) & (result.change_high > -0.1)) < 0.965
-    np.testing.assert_allclose(result.p_fell, stats.ttest_rel(after, before, alternative="less").pvalue)
+    np.testing.assert_allclose(result.p_fell[0], stats.ttest_rel(after, before, alternative="less").pvalue)
 
 
 def test_the_optimum_is_that_of_the_literal_linear_programme():
