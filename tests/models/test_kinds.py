@@ -18,7 +18,7 @@ from distfair.data.dataset import Dataset
 from distfair.errors import InputError
 from distfair.job.load import load_job
 from distfair.job.model import OPTIONS
-from distfair.models import obtain, saved
+from distfair.models import least_squares, obtain, saved
 from distfair.models.kinds import rank_als
 from distfair.models.kinds.mult_vae import _MultinomialLoss
 from distfair.models.matrices import binary
@@ -108,9 +108,9 @@ def test_rank_als_steps_minimise_its_pairwise_objective():
         errors = (users @ as_chosen.T - known)[:, :, None] - (users @ as_other.T - known)[:, None, :]
         return torch.autograd.grad((known[:, :, None] * errors**2).mean(2).sum(), [users, as_chosen, as_other])
 
-    users = rank_als.RankFactors.of(factors, penalty).users(csr_matrix(chosen))
+    users = rank_als.RankFactors(factors, penalty).users(csr_matrix(chosen))
     np.testing.assert_allclose(gradients(users, factors, factors)[0], -2 * penalty * users, atol=1e-9)
-    new = rank_als.item_step(csr_matrix(chosen), users, factors, penalty)
+    new = rank_als.item_step(csr_matrix(chosen.T), users, factors, penalty, least_squares.EXACT, threads=2)
     np.testing.assert_allclose(
         gradients(users, new, factors)[1] + gradients(users, factors, new)[2], -2 * penalty * new, atol=1e-9
     )

@@ -4,8 +4,6 @@ Minimises `Σ c (chosen − p·q)² + penalty`, with c the confidence for a chos
 is the exact solution, given the item factors q.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -14,7 +12,8 @@ from distfair.core.sparse import Rows
 from distfair.data.dataset import Training
 from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
-from distfair.models.matrices import binary, gram_blocks, ridge
+from distfair.models.least_squares import LeastSquares
+from distfair.models.matrices import binary
 
 PENALTY = 20.0
 
@@ -36,26 +35,18 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
     return Fit({"factors": model.item_factors, "settings": np.array([penalty, options.confidence], "f")})
 
 
-@dataclass(frozen=True)
 class WeightedFactors:
-    factors: np.ndarray
-    gram: np.ndarray
-    penalty: float
-    confidence: float
+    def __init__(self, factors: np.ndarray, penalty: float, confidence: float) -> None:
+        self.factors, self.confidence, exact = factors, confidence, factors.astype(float)
+        self.system = LeastSquares(np.sqrt(confidence - 1) * exact, exact.T @ exact, penalty)
 
     def scores(self, history: Rows) -> np.ndarray:
         chosen = binary(history)
-        users = [
-            ridge(
-                self.gram + (self.confidence - 1) * grams,
-                self.confidence * (chosen[block] @ self.factors),
-                self.penalty,
-            )
-            for block, grams in gram_blocks(chosen, self.factors)
-        ]
-        return np.concatenate(users).astype(np.float32) @ self.factors.T
+        users = self.system.solve(chosen, np.ones(len(history)), self.confidence * (chosen @ self.factors))
+        return users.astype(np.float32) @ self.factors.T
 
 
 def scorer(arrays: Arrays, items: int) -> WeightedFactors:
     factors, (penalty, confidence) = require_shape(arrays, "factors", items, None), require_shape(arrays, "settings", 2)
-    return WeightedFactors(factors, np.einsum("ia,ib->ab", factors, factors, dtype=float), penalty, confidence)
+    with threadpool_limits(1, "blas"):  # So that its bits do not depend on the driver's cores.
+        return WeightedFactors(factors, penalty, confidence)
