@@ -22,7 +22,7 @@ from distfair.core.users import Users, position_worths
 from distfair.errors import InputError
 
 # On the CPU, many users share one pass over the model's weights, and then a few at a time fit the cache.
-CPU_SCORING_USERS, CPU_SCORING_BYTES, CPU_BATCH_BYTES = 256, 2**27, 2**25
+CPU_SCORING_USERS, CPU_SCORING_BYTES, CPU_BATCH_BYTES = 256, 2**27, 2**26
 
 
 class Measured(NamedTuple):

@@ -4,8 +4,9 @@ from distfair.core.autoencoder import Autoencoder
 from distfair.core.inputs import Plan
 
 # Core-nanoseconds, fitted to the benchmark's jobs (docs/performance.md).
-PER_MULTIPLY_ADD, PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_LISTED_ITEM = 0.02, 6.0, 10.0, 1.5
-BYTES_PER_VALUE = 2.5
+PER_MULTIPLY_ADD, PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_LISTED_ITEM = 0.02, 16.0, 20.0, 0.1
+PER_RERANKED_SCORE, PER_RERANKED_ITEM = 2.5, 40.0
+BYTES_PER_VALUE = 2.2
 
 SHARDS, SMALLEST_SHARD, LARGEST_SHARD = 16, 128, 16_384
 SHARD_SECONDS, SHARD_ROWS = 60, 2_000_000
@@ -17,12 +18,14 @@ def seconds_per_user(plan: Plan, items: int, hidden: int = 0, latent: int = 0) -
     settings = {(cell.noise, cell.scale) for cell in noisy}
     decoded = {(noise, scale) for noise, scale in settings if noise != "gumbel"}
     projections = len({noise for noise, _ in decoded})
+    one_by_one = [cell for cell in plan.cells if cell.reranker not in ("none", "far", "pfar")]
     multiply_adds = hidden * (items + plan.rounds * (projections * latent + len(decoded) * plan.candidates))
     nanoseconds = (
         PER_MULTIPLY_ADD * multiply_adds
         + PER_NOISY_SCORE * (len(settings) * plan.rounds + 1) * plan.candidates
         + PER_TALLIED_CANDIDATE * len(plan.cells) * plan.candidates
         + PER_LISTED_ITEM * len(noisy) * plan.rounds * plan.k
+        + len(one_by_one) * plan.rounds * (PER_RERANKED_SCORE * plan.candidates + PER_RERANKED_ITEM * plan.k)
     )
     return nanoseconds / 1e9
 

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from rich import filesize
+
 from distfair.core.autoencoder import Autoencoder
 from distfair.data.population import populate
 from distfair.execution import cost
@@ -26,13 +28,14 @@ def estimate(job: Job) -> tuple[DataFacts, list[tuple[str, str]]]:
 
     about = "about " if any(each.grid == "auto" for family in settings_of(job, latent) for each in family) else ""
     seconds, size = users * cost.seconds_per_user(plan, len(items), hidden, width), users * cost.bytes_per_user(plan)
+    time = f"{seconds / 3600:,.1f} core-hours" if seconds > 3600 else f"{max(seconds, 1):,.0f} core-seconds"
     lines = [
         (
             "Model",
             f"{model.facts.kind}, from {model.facts.location}" if model else f"{job.model.kind}, to train or reuse",
         ),
         ("Work", f"{users:,} users × {plan.rounds:,} rounds × {about}{len(cells):,} cells, over {len(items):,} items"),
-        ("Estimate", f"{seconds / 3600:.2g} core-hours ({seconds:,.0f} core-seconds) and {size / 1e6:,.1f} MB of disk"),
+        ("Estimate", f"About {time} and {filesize.decimal(round(size))} of disk."),
         ("Estimate", "Reading, training and start-up come on top. Nothing was written."),
     ]
     return dataset.facts, lines

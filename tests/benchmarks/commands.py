@@ -54,11 +54,12 @@ def main(device):
         workload = generate(10_000)
         workload.write(Path(folder))
         Path(folder, "bad.yaml").write_text("evalute: {}")
-        small = ("sweep.yaml", "--workers", 0, "--no-track", "--set", "evaluate.users=100")
+        generate(100).write(Path(folder, "small"))
+        small = ("small/sweep.yaml", "--workers", 0, "--no-track")
         run(folder, *small)  # Compiles, if this is the first run ever.
         print(f"--help {measured(folder, '-m', 'distfair', '--help').seconds:.2f} s")
         print(f"a job-file error {measured(folder, '-m', 'distfair', 'run', 'bad.yaml', code=2).seconds:.2f} s")
-        print(f"100 of 10,000 users, --workers 0 --no-track {run(folder, *small)[0].seconds:.1f} s")
+        print(f"sweep, 100 users, --workers 0 --no-track {run(folder, *small)[0].seconds:.1f} s")
 
         ours = run(folder, "sweep.yaml")[0].seconds
         theirs, _ = timed(Baseline(workload, workload.setup("sweep").plan, device).evaluate, 10_000)

@@ -38,6 +38,11 @@ class Engine:
         return {(cell, name): means[m, c] for m, name in enumerate(plan.metrics) for c, cell in enumerate(plan.cells)}
 
 
+def in_turns(*sides, turns=3):
+    """Median seconds for each user, of each (engine, users). Taking turns lets a busy spell slow all sides alike."""
+    return np.median([[timed(side.evaluate, users)[0] / users for side, users in sides] for _ in range(turns)], 0)
+
+
 def timed(work, *arguments, repeats=1):
     """The median seconds, and the last result."""
     seconds = []

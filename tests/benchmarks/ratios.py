@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.benchmarks.baseline import Baseline
-from tests.benchmarks.engine import Engine, timed
+from tests.benchmarks.engine import Engine, in_turns
 from tests.benchmarks.workload import JOBS, generate
 
 # The baseline's time is linear in users, so it gets fewer of them on the slow job.
@@ -20,8 +20,7 @@ def main(device):
         (users, baseline_users), setup = USERS[device][job], workload.setup(job)
         engine, baseline = Engine(setup, workload.shard, device), Baseline(workload, setup.plan, device)
         check_agreement(engine.evaluate(baseline_users), baseline.evaluate(baseline_users))
-        theirs = timed(baseline.evaluate, baseline_users, repeats=3)[0] / baseline_users
-        ours = timed(engine.evaluate, users, repeats=3)[0] / users
+        theirs, ours = in_turns((baseline, baseline_users), (engine, users))
         print(f"{job:8}{theirs * 1e6:18.1f}{ours * 1e6:18.1f}{theirs / ours:7.1f}x", flush=True)
 
 

@@ -82,7 +82,7 @@ def test_the_overview_fits_one_screen(finished):
 
 def test_a_dry_run_estimates_and_writes_nothing(project, cli, tmp_path):
     result = cli("run", project.job_file(model={}), "--dry-run")
-    assert "12 rounds × 18 cells" in result.stdout and "core-hours" in result.stdout
+    assert "12 rounds × 18 cells" in result.stdout and "core-seconds" in result.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["job.yaml"]
 
 

@@ -67,8 +67,11 @@ def _overtake(
                     if p[rank] + strongest <= p[passed]:
                         break
                     step = np.int64(_first_above(bonuses, p[rank], p[passed]))
-                    for kind in range(SUMS):
-                        add(steps, (user, step, kind, order[rank]), rises[kind, position])
-                        add(steps, (user, step, kind, order[passed]), -rises[kind, position])
-                    if position == k - 1:
+                    up, down = np.uint32(order[rank]), np.uint32(order[passed])
+                    for kind in range(1, SUMS):
+                        add(steps, (user, step, kind, up), rises[kind, position])
+                        add(steps, (user, step, kind, down), -rises[kind, position])
+                    if position == k - 1:  # Only here does an item enter the list.
+                        add(steps, (user, step, 0, up), 1.0)
+                        add(steps, (user, step, 0, down), -1.0)
                         add(providers, (user, step), 1.0)
