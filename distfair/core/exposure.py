@@ -32,7 +32,10 @@ class ExposureCounter:
         self.row_of_item[new] = torch.arange(self.used, self.used + len(new), device=new.device)
         self.sums[self.used : self.used + len(new)] = 0
         self.used += len(new)
-        _add(self.row_of_item[items].where(listed, -1), tally.shown, tally.attention, self.rounds, self.sums)
+        row_of = self.row_of_item[items].where(listed, -1)
+        # One at a time, so that what is read across cells stays in the cache.
+        _add(row_of, tally.shown, float(self.rounds), 0, self.sums)
+        _add(row_of, tally.attention, 1 / QUANTUM, 1, self.sums)
 
     def result(self) -> Exposure:
         items: Tensor = self.row_of_item.argsort()[len(self.row_of_item) - self.used :]
@@ -40,11 +43,10 @@ class ExposureCounter:
 
 
 @kernel
-def _add(row_of: Any, shown: Any, attention: Any, rounds: int, sums: Any) -> None:
+def _add(row_of: Any, means: Any, unit: float, kind: int, sums: Any) -> None:
     for task in rows(row_of.size):
         user, candidate = split(task, row_of.shape[1])
-        row = row_of[user, candidate]
-        if row >= 0:
-            for cell in lanes(shown.shape[1]):
-                add(sums, (row, 0, cell), np.int64(np.float64(shown[user, cell, candidate]) * rounds + 0.5))
-                add(sums, (row, 1, cell), np.int64(np.float64(attention[user, cell, candidate]) / QUANTUM + 0.5))
+        if row_of[user, candidate] >= 0:
+            totals = sums[row_of[user, candidate], kind]
+            for cell in lanes(len(totals)):
+                add(totals, cell, np.int64(np.float64(means[user, cell, candidate]) * unit + 0.5))

@@ -22,6 +22,9 @@ def main(device):
         check_agreement(engine.evaluate(baseline_users), baseline.evaluate(baseline_users))
         theirs, ours = in_turns((baseline, baseline_users), (engine, users))
         print(f"{job:8}{theirs * 1e6:18.1f}{ours * 1e6:18.1f}{theirs / ours:7.1f}x", flush=True)
+    without = Engine(workload.setup(job, exposure=False), workload.shard, device)
+    ours, less = in_turns((engine, users), (without, users), turns=7)
+    print(f"exposure adds {ours / less - 1:.0%} to {job}", flush=True)
 
 
 def check_agreement(means, baseline):

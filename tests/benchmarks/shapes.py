@@ -8,7 +8,6 @@ SLOW_LAMBDAS = [(kind, 1.3**step / 2000) for kind in ("far", "pfar") for step in
 ONE_ROUND = {"noises": [], "rerankers": []}
 SHAPES = {
     "as benchmarked": ({}, {}),
-    "without exposure": ({}, {"exposure": False}),
     "3 of 20 providers an item": ({"providers": 20, "providers_per_item": 3, "skew": 0.7}, {}),
     "3 of 2,000 providers an item": ({"providers": 2000, "providers_per_item": 3, "skew": 1}, {}),
     "2,000 providers": ({"providers": 2000, "skew": 1}, {}),
