@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-POLL_SECONDS = 0.5
+# Looking through all processes takes a while, and those that would linger all start early.
+FIRST_POLL_SECONDS, SLOWER, LAST_POLL_SECONDS = 0.3, 1.08, 10
 
 
 @contextmanager
@@ -25,9 +26,10 @@ def cleaning_up(folder: str) -> Iterator[None]:
 
 def _watch(folder: str) -> None:
     janitor, found, released = psutil.Process(), set[psutil.Process](), False
-    driver = psutil.Process(janitor.ppid())
+    driver, pause = psutil.Process(janitor.ppid()), FIRST_POLL_SECONDS
     while not released:
-        released = bool(select.select([sys.stdin], [], [], POLL_SECONDS)[0])
+        released = bool(select.select([sys.stdin], [], [], pause)[0])
+        pause = min(pause * SLOWER, LAST_POLL_SECONDS) if found else pause
         found = {process for process in found if process.is_running()}
         with suppress(psutil.Error):
             # Ray's servers name the folder in their arguments. The rest descend from them.

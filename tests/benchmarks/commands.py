@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 
 from tests.benchmarks.baseline import Baseline
@@ -36,7 +37,7 @@ def measured(folder, *arguments, code=0):
         except (psutil.Error, OSError, IndexError):
             pass
         try:
-            assert process.wait(0.25) == code, arguments
+            assert process.wait(1) == code, arguments
             return Cost(time.perf_counter() - start, *peaks.values())
         except psutil.TimeoutExpired:
             continue
@@ -49,6 +50,15 @@ def run(folder, *arguments):
         return spent, json.loads(Path(runs, "run/run.json").read_text())["timings"]
 
 
+def steady_seconds(folder, workers, users=8192):
+    """For each user, from when every actor has finished a shard."""
+    with tempfile.TemporaryDirectory() as out:
+        options = "--no-track", "--workers", workers, "--set", f"evaluate.users={users}", "--out", out
+        measured(folder, "-m", "distfair", "run", "sweep.yaml", *options)
+        ends = sorted(file.stat().st_mtime for file in Path(out, "users").iterdir())
+    return (ends[-1] - ends[workers - 1]) / (users * (1 - workers / len(ends)))
+
+
 def main(device):
     with tempfile.TemporaryDirectory() as folder:
         workload = generate(10_000)
@@ -59,18 +69,12 @@ def main(device):
         run(folder, *small)  # Compiles, if this is the first run ever.
         print(f"--help {measured(folder, '-m', 'distfair', '--help').seconds:.2f} s")
         print(f"a job-file error {measured(folder, '-m', 'distfair', 'run', 'bad.yaml', code=2).seconds:.2f} s")
-        print(f"sweep, 100 users, --workers 0 --no-track {run(folder, *small)[0].seconds:.1f} s")
+        seconds = np.median([run(folder, *small)[0].seconds for _ in range(5)])
+        print(f"sweep, 100 users, --workers 0 --no-track {seconds:.1f} s")
 
         ours = run(folder, "sweep.yaml")[0].seconds
         theirs, _ = timed(Baseline(workload, workload.setup("sweep").plan, device).evaluate, 10_000)
         print(f"sweep, 10,000 users, by default {ours:.1f} s; baseline {theirs:.0f} s: {theirs / ours:.1f}x")
 
-        further = []
-        for workers in (1, 2):
-            job = ("sweep.yaml", "--no-track", "--workers", workers, "--set", "cluster.shard_users=250")
-            few, many = (
-                run(folder, *job, "--set", f"evaluate.users={users}")[1]["evaluate"] for users in (1000, 10_000)
-            )
-            further.append((many - few) / 9000)
-        one, two = further
+        one, two = np.median([[steady_seconds(folder, workers) for workers in (1, 2)] for _ in range(5)], 0)
         print(f"each further user {one * 1e6:.0f} µs on one actor, {two * 1e6:.0f} on two: {one / two:.2f}x")

@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 
-import clevercsv
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -29,6 +28,8 @@ def batches(
     if layout:
         names = [*layout.columns, "item"] if layout == layouts.NETFLIX else list(layout.columns)
         return names, request.locate(names, file.label), _split_lines(file, encoding, layout, skip=0)
+
+    import clevercsv  # Slow to import, and a job on Parquet never needs it.
 
     sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines if line.strip()).replace("::", DOUBLE_COLON)
     dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=f",;\t|{DOUBLE_COLON}")
