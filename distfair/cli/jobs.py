@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distfair.errors import RunError
+from distfair.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from distfair.common.formats import Block
@@ -94,7 +94,6 @@ def train(job: JobArgument, assignments: Set = None, out: Out = None) -> None:
     checked = job_from(job, None, assignments)
     from distfair.common.storage import Folder
     from distfair.data.dataset import Dataset
-    from distfair.errors import InputError
     from distfair.models import obtain
     from distfair.report.overview import data_lines, labelled, model_lines
 
@@ -108,13 +107,15 @@ def train(job: JobArgument, assignments: Set = None, out: Out = None) -> None:
 def recommend(
     job: JobArgument,
     cell: Annotated[str, typer.Option(help="The setting, as a run prints it: far:0.2, or gaussian:0.5,far:0.2.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="Parquet, or CSV if it ends in .csv.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A name that ends in .parquet or .csv.")],
     providers: Providers = None,
     assignments: Set = None,
 ) -> None:
     """Write the lists of one setting: user, round, rank, item, score."""
     from distfair.job.load import load_cell
 
+    if not out.lower().endswith((".parquet", ".csv")):
+        raise InputError(f"--out {out}: lists are written as Parquet or CSV. End the name in .parquet or .csv.")
     checked, setting = job_from(job, providers, assignments), load_cell(cell)
     from distfair.api import recommending
     from distfair.common.storage import Folder

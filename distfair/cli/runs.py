@@ -57,7 +57,7 @@ def report(
         Tables | None, typer.Option(help="Only this. Otherwise the overview and the papers' tables.")
     ] = None,
 ) -> None:
-    """Print a run's tables, and write its HTML report if it is missing."""
+    """Print a run's tables, and restore its HTML report."""
     import polars as pl
 
     from distfair.common import console, formats

@@ -78,11 +78,11 @@ def init(
     assert job.data.interactions
     found, source = survey(job.data), quoted(job.data.interactions.path)
     size = f"{found.rows:,} rows, {found.users:,} users, {found.items:,} items"
-    if found.holds_scores:
+    if found.role == "scores":
         lines = [
             "# truth: truth.csv      # what users went on to choose, for ndcg and recall",
             "# history: history.csv  # for classes and pfar",
-            "columns: {}",
+            "columns: {}  # names that are not the usual ones, as in {user: visitor}",
         ]
         model = f"  scores: {source}  # {size}"
     else:

@@ -15,6 +15,7 @@ FEW_USERS = 200
 
 
 class Survey(NamedTuple):
+    role: str  # interactions or scores
     columns: dict[str, str]
     rows: int
     users: int
@@ -23,16 +24,13 @@ class Survey(NamedTuple):
     min_user_items: int
     heldout_users: float
 
-    @property
-    def holds_scores(self) -> bool:
-        return "score" in self.columns and "rating" not in self.columns
-
 
 def survey(data: Data) -> Survey:
     assert data.interactions
     request = request_for("interactions", data.interactions, {}, ("user", "item"), ("rating", "score"))
     next(iter(table := Table(data.interactions, request, DataFacts())))
-    found = read_interactions("interactions", data.interactions, data, DataFacts())
+    role = "scores" if "score" in table.columns and "rating" not in table.columns else "interactions"
+    found = read_interactions(role, data.interactions, data, DataFacts())
     if data.providers:
         read_providers(data.providers, data, DataFacts())
     values, sizes = found.rows.values, found.rows.sizes
@@ -40,4 +38,4 @@ def survey(data: Data) -> Survey:
     least = min(data.min_user_items, int(sizes.max()))
     active = int((sizes >= least).sum())
     heldout = data.heldout_users if active >= FEW_USERS else max(active // 5, 1)
-    return Survey(table.columns, found.account.read, len(found.users), len(found.items), ratings, least, heldout)
+    return Survey(role, table.columns, found.account.read, len(found.users), len(found.items), ratings, least, heldout)

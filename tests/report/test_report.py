@@ -8,6 +8,7 @@ import pytest
 
 import distfair
 from tests.support.processes import need
+from tests.support.project import assert_refused
 
 HOSTILE = ["<script>alert(1)</script>", "=HYPERLINK(1)", "$\\frac{a}$ | *b*", "\x1b[2Jx", "株式会社"]
 
@@ -95,4 +96,7 @@ def test_init_writes_a_job_that_runs(project, cli, tmp_path, column):
     )
     result = cli("run", "jobs/first.yaml", "--dry-run")
     assert ("scores, from" if column == "score" else "mult-vae") in result.stdout
+    if column == "score":
+        assert_refused(cli("run", "my: data #1.csv"), "scores or users' ratings", "distfair init")
+        assert cli("run", "my: data #1.csv", "--set", "data.columns.rating=score", "--dry-run").returncode == 0
     assert "exists already" in cli("init", "my: data #1.csv", "--out", "jobs/first.yaml").stderr

@@ -93,6 +93,12 @@ class Request:
                 asked = f" {self.named[wanted]!r}" if self.named.get(wanted) else ""
                 present = ", ".join(repr(names[at][:40]) for at in filled[:12])
                 raise InputError(f"{label}: has no {wanted} column{asked} among {present}. {remedy}.")
+        settled = {"rating", "score"} & {*places, *self.named}
+        if self.role == "interactions" and not settled and (found := self.matches("score", names)):
+            raise InputError(
+                f"{label}: {names[found[0]]!r} could be a model's scores or users' ratings. For scores, start from"
+                f" `distfair init`. For ratings, set data.columns.rating to it, or to null to ignore it."
+            )
         if self.others:
             rest = {re.sub(r":(token|float)(_seq)?$", "", names[at].strip()): at for at in filled}
             places = {name: at for name, at in rest.items() if at not in places.values()} | places
