@@ -11,7 +11,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from distfair.common.formats import printable
 from distfair.core.cells import BASELINE, Cell
@@ -102,7 +102,7 @@ def _against_accuracy(axes: Axes, run: Run, metric: str) -> None:
             color="black",
             label=f"chosen: {cell_of(row)}",
         )
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.5g}%"))
     axes.set_xlabel(f"{record.accuracy_metric} kept (higher is better)")
 
 

@@ -150,7 +150,7 @@ def sentences(row: dict[str, Any], record: Record) -> list[str]:
     before, after, providers = row["before"], row["after"], record.data.providers
     gain = {
         "unfairness": f"The wrong items get {after:.1%} of attention, not {before:.1%}",
-        "apcr": f"A list holds {after * providers:.1f} providers, not {before * providers:.1f}",
+        "apcr": f"A list holds {after * providers:.2f} providers, not {before * providers:.2f}",
     }[row["metric"]]
     over = ", which is over the budget on this half" if (row["accuracy_change"] or 0) < -record.budget else ""
     said = [
