@@ -4,8 +4,8 @@ from distfair.core.autoencoder import Autoencoder
 from distfair.core.inputs import Plan
 
 # Core-nanoseconds, fitted to the benchmark's jobs (docs/performance.md).
-PER_MULTIPLY_ADD, PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_LISTED_ITEM = 0.02, 16.0, 20.0, 0.1
-PER_RERANKED_SCORE, PER_RERANKED_ITEM = 2.5, 40.0
+PER_MULTIPLY_ADD, PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_NOISY_LIST = 0.02, 20.0, 25.0, 15.0
+PER_RERANKED_SCORE, PER_RERANKED_ITEM = 3.0, 50.0
 BYTES_PER_VALUE = 2.2
 
 SHARDS, SMALLEST_SHARD, LARGEST_SHARD = 16, 128, 16_384
@@ -24,7 +24,7 @@ def seconds_per_user(plan: Plan, items: int, hidden: int = 0, latent: int = 0) -
         PER_MULTIPLY_ADD * multiply_adds
         + PER_NOISY_SCORE * (len(settings) * plan.rounds + 1) * plan.candidates
         + PER_TALLIED_CANDIDATE * len(plan.cells) * plan.candidates
-        + PER_LISTED_ITEM * len(noisy) * plan.rounds * plan.k
+        + PER_NOISY_LIST * len(noisy) * plan.rounds
         + len(one_by_one) * plan.rounds * (PER_RERANKED_SCORE * plan.candidates + PER_RERANKED_ITEM * plan.k)
     )
     return nanoseconds / 1e9
