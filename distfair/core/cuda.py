@@ -14,7 +14,6 @@ from numba.core.dispatcher import Dispatcher
 from distfair.core import kernels
 
 WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 64
-ALL_LANES = 2**WARP - 1
 _DTYPES = {torch.float32: "<f4", torch.float64: "<f8", torch.int32: "<i4", torch.uint32: "<u4", torch.int64: "<i8"}
 _launching = threading.Lock()
 
@@ -38,16 +37,6 @@ def _add(array: Any, index: Any, amount: Any) -> None:
     cuda.atomic.add(array, index, amount)
 
 
-def _most_of_lanes(value: int) -> int:
-    for step in range(5):
-        value = max(value, cuda.shfl_xor_sync(ALL_LANES, value, 1 << step))
-    return value
-
-
-def _join_lanes() -> None:
-    cuda.syncwarp(ALL_LANES)
-
-
 def _bit_count(bits: int) -> int:
     return cuda.popc(bits)
 
@@ -57,8 +46,6 @@ _GPU_FORMS: dict[Any, Any] = {
     kernels.rows: _rows,
     kernels.lanes: _lanes,
     kernels.add: _add,
-    kernels.most_of_lanes: _most_of_lanes,
-    kernels.join_lanes: _join_lanes,
     kernels.bit_count: _bit_count,
 }
 

@@ -85,17 +85,6 @@ def add(array: Any, index: Any, amount: Any) -> None:
     array[index] += amount
 
 
-@helper
-def most_of_lanes(value: int) -> int:
-    """The largest of the values that a row's lanes hold."""
-    return value
-
-
-@helper
-def join_lanes() -> None:
-    """After it, each of a row's lanes sees what the others wrote."""
-
-
 @intrinsic
 def _population_count(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])

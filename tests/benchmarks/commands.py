@@ -72,7 +72,7 @@ def main(device):
         seconds = np.median([run(folder, *small)[0].seconds for _ in range(5)])
         print(f"sweep, 100 users, --workers 0 --no-track {seconds:.1f} s")
 
-        ours = run(folder, "sweep.yaml")[0].seconds
+        ours = np.median([run(folder, "sweep.yaml")[0].seconds for _ in range(3)])
         theirs, _ = timed(Baseline(workload, workload.setup("sweep").plan, device).evaluate, 10_000)
         print(f"sweep, 10,000 users, by default {ours:.1f} s; baseline {theirs:.0f} s: {theirs / ours:.1f}x")
 

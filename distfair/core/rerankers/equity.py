@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from distfair.core.arrays import dot
-from distfair.core.kernels import helper, join_lanes, kernel, lanes, most_of_lanes, rows
+from distfair.core.kernels import helper, kernel, tasks
 from distfair.core.rounds import Rounds
 from distfair.core.users import Users
 
@@ -40,28 +40,24 @@ def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Te
 def _serve(ceiling: Any, due: Any, ranking: Any, first_round: int, worths: Any, state: Any, lists: Any) -> None:
     (gains, orders, count), discount, attention = ranking, worths[1], worths[2]
     slope = 1 / (RAMP * attention[0])
-    for user in rows(len(lists)):
+    for user in tasks(len(lists)):
         received, asked, price, barred = state[0][user], state[1][user], state[2][user], state[3][user]
         owed, most = due[user], ceiling[user]
         for turn in range(lists.shape[1]):
             gain, order = gains[user, turn, : count[user]], orders[user, turn]
             picks = lists[user, turn, : min(lists.shape[2], count[user])]
-            for candidate in lanes(len(gain)):
+            for candidate in range(len(gain)):
                 surplus = received[candidate] - (first_round + turn + 1) * owed[candidate]
                 asked[candidate] = most * min(max(surplus * slope + SHARE_WHEN_EVEN, 0.0), 1.0)
-            join_lanes()
-            for rank in lanes(len(gain)):
+            for rank in range(len(gain)):
                 price[rank], barred[rank] = asked[np.uint32(order[rank])], 0
             for position in range(len(picks)):
                 best = _best(gain, price, barred, np.float32(discount[position]), np.float32(attention[position]))
                 picks[position], barred[best] = best, np.inf
-            join_lanes()
-            for _ in lanes(1):
-                _swap(picks, gain, price, discount, attention)
-                for position in range(len(picks)):
-                    picks[position] = order[picks[position]]
-                    received[picks[position]] += attention[position]
-            join_lanes()
+            _swap(picks, gain, price, discount, attention)
+            for position in range(len(picks)):
+                picks[position] = order[picks[position]]
+                received[picks[position]] += attention[position]
 
 
 @helper
@@ -71,10 +67,9 @@ def _best(gain: Any, price: Any, barred: Any, discount: Any, attention: Any) -> 
     for first in range(0, len(gain), SCAN):
         if _key(discount * gain[first], first) <= best:  # Gains descend, and no price is negative.
             break
-        for offset in lanes(min(SCAN, len(gain) - first)):
+        for offset in range(min(SCAN, len(gain) - first)):
             rank = np.uint64(first + offset)
             best = max(best, _key(discount * gain[rank] - attention * price[rank] - barred[rank], first + offset))
-        best = most_of_lanes(best)
     return -best & 0xFFFFFFFF
 
 
