@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -78,11 +79,14 @@ def kill_tree(process):
 
 @contextmanager
 def serving(command, url, **more):
+    scratch = tempfile.TemporaryDirectory()  # A killed server leaves its temporary files.
+    settings = environment(TMPDIR=scratch.name) | more
     with Path("server.log").open("a") as log:
-        process = subprocess.Popen(list(map(str, command)), env=environment(**more), stdout=log, stderr=log)
+        process = subprocess.Popen(list(map(str, command)), env=settings, stdout=log, stderr=log)
     try:
         wait_until(lambda: process.poll() is not None or status_of(url) == 200)
         assert process.poll() is None, Path("server.log").read_text()
         yield process
     finally:
         kill_tree(process)
+        scratch.cleanup()
