@@ -58,14 +58,13 @@ def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measure
     if not ranked and "score" not in table.columns:
         raise InputError(f"{table.label}: has neither rank nor score, so its lists have no order. Add one of them.")
     if scores is None and not ranked and "round" not in table.columns:
-        rows, scores = None, lists  # They are candidates, whose best k are the list.
+        rows, scores, unscored = None, lists, False  # They are candidates, whose best k are the list.
     else:
-        rows = _ranked(Table(source, request, facts))
+        rows = _ranked(Table(source, request, facts), ranked)
         k, rounds = k or (int(rows["rank"].to_numpy().max()) + 1 if ranked else USUAL_K), rows["round"].n_unique()
-        rows = rows.filter(pl.col("rank") < k)
-    unscored = scores is None
-    if unscored and rows is not None:
-        scores = rows.select("user", "item", score=0.0).unique()
+        rows, unscored = rows.filter(pl.col("rank") < k), scores is None
+        if unscored:
+            scores = rows.select("user", "item", score=0.0).unique()
     settings = job["evaluate"] | {"k": k or USUAL_K, "rounds": rounds, "candidates": "all"}
     dataset = Dataset(load_job({**job, "evaluate": settings, "model": {"scores": scores}}))
     assert dataset.scores
@@ -80,10 +79,9 @@ def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measure
     return _measure(evaluation, rows, (*WITHOUT_RERANKING, *(NEED_CANDIDATES if unscored else ())))
 
 
-def _ranked(table: Table) -> pl.DataFrame:
+def _ranked(table: Table, ranked: bool) -> pl.DataFrame:
     """With round and rank counting from 0."""
     rows = table.whole()
-    ranked = "rank" in rows.columns
     rounds = pl.col("round").rank("dense") - 1 if "round" in rows.columns else pl.lit(0)
     rows = rows.with_columns(*(without_decimal_point(rows[name]) for name in ("user", "item")), round=rounds)
     for column in ("item", "rank") if ranked else ("item",):

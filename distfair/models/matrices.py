@@ -6,8 +6,6 @@ from scipy.sparse import csr_matrix
 from distfair.core.sparse import Rows
 from distfair.models.kinds import Arrays
 
-BLOCK_VALUES = 2**22
-
 
 def binary(rows: Rows) -> csr_matrix:
     return csr_matrix((np.ones_like(rows.values), rows.columns, rows.starts), (len(rows), rows.width))

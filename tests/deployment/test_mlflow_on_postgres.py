@@ -55,7 +55,6 @@ def test_the_server_needs_a_password_and_takes_a_run(postgres, finished, cli, mo
         "PORT": str(port),
         "WORKERS": "1",
         "ARTIFACTS": str(tmp_path / "artifacts"),
-        "TMPDIR": str(tmp_path),
     }
     settings |= {
         "ALLOWED_HOSTS": "mlflow:5000,localhost:*,127.0.0.1:*",
