@@ -21,7 +21,7 @@ benchmark: .venv/.runtime
 
 # Installs nothing: it is for a box that has torch, NumPy, Numba with CUDA, pyarrow and safetensors.
 gpu:
-	$(PYTHON) -m unittest tests.core.test_cuda
+	$(PYTHON) -m unittest tests.engine.test_cuda
 	$(PYTHON) -m tests.benchmarks --device cuda
 
 format: .venv/.tests

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from distfair import parts
-from distfair.common.storage import Folder
+from distfair import components
+from distfair.analysis import across_lists
 from distfair.errors import InputError, TrackingError
 from distfair.execution import cluster
 from distfair.gate import history, rules
@@ -16,16 +16,17 @@ from distfair.job.schema import Job
 from distfair.models import obtain
 from distfair.planning.evaluation import Evaluation, metrics_of, read_inputs
 from distfair.report.page import write_page
-from distfair.results import across_lists, writing
-from distfair.results.lock import locked
-from distfair.results.run import Run, write_record
+from distfair.runs import writing
+from distfair.runs.lock import locked
+from distfair.runs.run import Run, write_record
+from distfair.storage.folder import Folder
 from distfair.tracking import mirror, store
 
 
 def check(job: Job, out: Folder | None) -> None:
     """Whatever can be refused before the data are read."""
     if job.gate:
-        rules.require_known_metrics(job.gate, [*map(parts.short_name, metrics_of(job)), *across_lists.METRICS])
+        rules.require_known_metrics(job.gate, [*map(components.short_name, metrics_of(job)), *across_lists.METRICS])
         if job.gate.baseline != LAST_PASSED:
             Run.open(job.gate.baseline)
     if job.tracking.enabled:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from distfair.core.cells import Cell
+from distfair.cells import Cell
 from distfair.job.load import load_cell, load_job
 from tests.support.project import assert_refused
 

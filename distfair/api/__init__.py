@@ -9,14 +9,14 @@ import polars as pl
 from distfair import pipeline
 from distfair.api import given_lists, recommending
 from distfair.api.given_lists import Measures
-from distfair.common import console
-from distfair.common.formats import Block
-from distfair.core.cells import Cell
+from distfair.cells import Cell
+from distfair.display import console
+from distfair.display.formats import Block
 from distfair.job.load import JobLike, load_cell, load_job, overrides_of
 from distfair.report.changes import compare as compare
 from distfair.report.overview import overview
 from distfair.report.page import Displayed
-from distfair.results.run import Run
+from distfair.runs.run import Run
 
 Place = str | os.PathLike[str]
 

@@ -7,27 +7,27 @@ import numpy as np
 import polars as pl
 import torch
 
-from distfair import parts
-from distfair.common import formats
-from distfair.core.cells import BASELINE, CELL_COLUMNS, Cell
-from distfair.core.evaluator import Evaluator
-from distfair.core.exposure import ExposureCounter
-from distfair.core.moments import moments
-from distfair.core.tally import Counter, RankingCounter, Tally
-from distfair.core.users import Users
+from distfair import components
+from distfair.analysis.across_lists import across_lists
+from distfair.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.data.dataset import Dataset
 from distfair.data.ids import places, without_decimal_point
 from distfair.data.population import FOLDS
-from distfair.data.reading.table import Table, request_for
+from distfair.display import formats
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.exposure import ExposureCounter
+from distfair.engine.moments import moments
+from distfair.engine.tally import Counter, RankingCounter, Tally
+from distfair.engine.users import Users
 from distfair.errors import InputError
 from distfair.job.load import load_job
 from distfair.models import obtain
 from distfair.planning.evaluation import Evaluation
-from distfair.record import DataFacts
+from distfair.reading.table import Table, request_for
 from distfair.report.overview import data_lines, labelled
 from distfair.report.page import Displayed
-from distfair.results.across_lists import across_lists
-from distfair.results.summary import WITHOUT_RERANKING, summarise, with_overall
+from distfair.runs.record import DataFacts
+from distfair.statistics.summary import WITHOUT_RERANKING, summarise, with_overall
 
 CELLS = (BASELINE, Cell(reranker="given"))
 USUAL_K = 10
@@ -44,7 +44,7 @@ class Measures(Displayed):
     def blocks(self) -> list[formats.Block]:
         table = self.summary.drop_nulls("mean").pivot("segment", index="metric", values="mean")[:, :9]
         rows = [[metric, *map(formats.number, means)] for metric, *means in table.rows()]
-        return [labelled(data_lines(self.data)), formats.Table("Means over users", table.columns, rows)]
+        return [labelled(data_lines(self.data)), formats.TextTable("Means over users", table.columns, rows)]
 
 
 def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measures:
@@ -96,7 +96,7 @@ def _measure(evaluation: Evaluation, rows: pl.DataFrame | None, undefined: tuple
     population, setup = evaluation.population, evaluation.baseline_setup
     evaluator = Evaluator(setup.plan, None, setup.catalogue)
     plan = replace(setup.plan, cells=CELLS, metrics=tuple(name for name in setup.plan.metrics if name not in undefined))
-    evaluator.plan, evaluator.metrics = plan, [parts.load("metrics", name) for name in plan.metrics]
+    evaluator.plan, evaluator.metrics = plan, [components.load("metrics", name) for name in plan.metrics]
     if rows is not None:
         at, column = places(rows["user"], population.users["user"]), places(rows["item"], population.items)
         rows = rows.with_columns(at=at, column=column).filter(pl.col("at") >= 0).sort("at")
@@ -114,7 +114,7 @@ def _measure(evaluation: Evaluation, rows: pl.DataFrame | None, undefined: tuple
         evaluator.apply_metrics(tally, values[:, first : first + len(users)])
         exposure.add(tally)
 
-    names, is_given = [parts.short_name(name) for name in plan.metrics], pl.col("reranker") == "given"
+    names, is_given = [components.short_name(name) for name in plan.metrics], pl.col("reranker") == "given"
     found = moments(values.numpy(), evaluation.membership)
     summary = summarise(found.sums, CELLS, [evaluation.segments[at] for at in found.segments], names)
     overall, providers = across_lists(

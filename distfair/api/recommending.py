@@ -6,16 +6,17 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from distfair.common import console, storage
-from distfair.common.formats import to_csv
-from distfair.core.cells import BASELINE, Cell
-from distfair.core.evaluator import Evaluator, Lists
+from distfair.cells import BASELINE, Cell
+from distfair.display import console
+from distfair.display.formats import to_csv
+from distfair.engine.evaluator import Evaluator, Lists
 from distfair.execution.cluster import local_device
 from distfair.execution.threads import repeatable_arithmetic
 from distfair.job.load import load_job
 from distfair.job.schema import Job
 from distfair.pipeline import prepare
 from distfair.planning.evaluation import Evaluation
+from distfair.storage import folder as storage
 
 
 def for_cell(job: Job, cell: Cell) -> Evaluation:

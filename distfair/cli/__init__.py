@@ -13,8 +13,8 @@ import typer
 
 from distfair import __version__
 from distfair.cli import jobs, runs, starting
-from distfair.common.redaction import redact
 from distfair.errors import InputError, RunError
+from distfair.storage.redaction import redact
 
 BAD_INPUT, RUN_FAILED = 2, 3
 

@@ -10,9 +10,9 @@ import typer
 from distfair.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from distfair.common.formats import Block
+    from distfair.display.formats import Block
     from distfair.job.schema import Job
-    from distfair.results.run import Run
+    from distfair.runs.run import Run
 
 JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="A job file (.yaml), or a table of interactions.")]
 Providers = Annotated[str | None, typer.Option(metavar="FILE", help="A table of items and their providers.")]
@@ -37,7 +37,7 @@ def job_from(
 
 
 def show(*blocks: "Block") -> None:
-    from distfair.common.formats import to_text
+    from distfair.display.formats import to_text
 
     try:
         print(to_text(list(blocks)), flush=True)
@@ -92,10 +92,10 @@ def execute(job: "Job", out: str | None, generated: bool = False) -> None:
 def train(job: JobArgument, assignments: Set = None, out: Out = None) -> None:
     """Only train and save the model."""
     checked = job_from(job, None, assignments)
-    from distfair.common.storage import Folder
     from distfair.data.dataset import Dataset
     from distfair.models import obtain
     from distfair.report.overview import data_lines, labelled, model_lines
+    from distfair.storage.folder import Folder
 
     if checked.model.path or checked.model.scores:
         raise InputError(f"{job}: model: names something that needs no training. Give model.kind instead.")
@@ -118,7 +118,7 @@ def recommend(
         raise InputError(f"--out {out}: lists are written as Parquet or CSV. End the name in .parquet or .csv.")
     checked, setting = job_from(job, providers, assignments), load_cell(cell)
     from distfair.api import recommending
-    from distfair.common.storage import Folder
+    from distfair.storage.folder import Folder
 
     rows = recommending.write(recommending.lists(recommending.for_cell(checked, setting), setting), out)
     show(f"Wrote {rows:,} rows for {setting} to {Folder(out).shown}")

@@ -12,8 +12,8 @@ from distfair.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from distfair.common.formats import Block
-    from distfair.results.run import Run
+    from distfair.display.formats import Block
+    from distfair.runs.run import Run
 
 
 class Format(StrEnum):
@@ -40,7 +40,7 @@ UriOption = Annotated[str | None, typer.Option(help="The MLflow store, if not th
 
 def _print(form: Format, blocks: "list[Block]", frames: "dict[str, pl.DataFrame]", **more: Any) -> None:
     """CSV holds one table, so it gets the first."""
-    from distfair.common import formats
+    from distfair.display import formats
 
     if form == Format.json:
         print(json.dumps({name: json.loads(frame.write_json()) for name, frame in frames.items()} | more))
@@ -60,10 +60,10 @@ def report(
     """Print a run's tables, and restore its HTML report."""
     import polars as pl
 
-    from distfair.common import console, formats
+    from distfair.display import console, formats
     from distfair.report import overview, papers
     from distfair.report.page import PAGE_FILE, write_page
-    from distfair.results.run import Run
+    from distfair.runs.run import Run
 
     runs = [Run.open(folder) for folder in folders]
     if table == Tables.providers and not all("providers.parquet" in run.record.files for run in runs):
@@ -129,10 +129,10 @@ def trend(
     form: FormatOption = Format.text,
 ) -> None:
     """Show a metric night by night."""
-    from distfair.common.storage import Folder
     from distfair.gate.history import runs_in
     from distfair.job.load import load_cell
     from distfair.report import changes
+    from distfair.storage.folder import Folder
 
     what = f"{metric} at {cell}, for {segment}"
     nights = changes.trend(runs_in(Folder(folder), name), metric, load_cell(cell), segment)
@@ -144,7 +144,7 @@ def trend(
 def accept(folder: RunArgument, uri: UriOption = None) -> None:
     """Make a run the gate's baseline, after a change that you meant."""
     from distfair.gate import history
-    from distfair.results.run import Run
+    from distfair.runs.run import Run
 
     run = Run.open(folder)
     history.accept(run)
@@ -155,7 +155,7 @@ def accept(folder: RunArgument, uri: UriOption = None) -> None:
 
 def track(folder: RunArgument, uri: UriOption = None) -> None:
     """Send a finished run to MLflow. Sending it twice makes no duplicates."""
-    from distfair.results.run import Run
+    from distfair.runs.run import Run
 
     _send(Run.open(folder), uri)
 

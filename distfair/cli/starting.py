@@ -43,8 +43,8 @@ evaluate: {{rounds: 100, candidates: 100, k: 10, budget: 0.05}}
 
 def demo(out: Out = None, workers: Workers = None, no_track: NoTrack = False) -> None:
     """See the whole product on generated data, offline."""
-    from distfair.common.storage import Folder
     from distfair.data.generated import generate
+    from distfair.storage.folder import Folder
 
     folder = Folder("runs/demo-data")
     for name, frame in generate().items():
@@ -66,8 +66,8 @@ def init(
     file = out or Path(f"{job.name}.yaml")
     if file.exists():
         raise InputError(f"{file}: exists already. Choose another name with --out.")
-    from distfair.common.redaction import redact
     from distfair.data.survey import survey
+    from distfair.storage.redaction import redact
 
     def quoted(path: str) -> str:
         """JSON's quoting is YAML's too."""

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from distfair.data.ids import require_overlap, without_decimal_point
-from distfair.data.reading.columns import plain
-from distfair.data.reading.table import Table, request_for
 from distfair.errors import InputError
 from distfair.job import limits
 from distfair.job.data import Data, UserSource
-from distfair.record import Account, DataFacts
+from distfair.reading.columns import plain
+from distfair.reading.counts import RowCounts
+from distfair.reading.table import Table, request_for
+from distfair.runs.record import DataFacts
 
 MOST_VALUES_UNASKED = 50
 
@@ -18,7 +19,7 @@ MOST_VALUES_UNASKED = 50
 @dataclass(frozen=True)
 class Attributes:
     rows: pl.DataFrame  # user, then a column for each attribute
-    account: Account
+    account: RowCounts
 
     def of(self, users: pl.Series) -> pl.DataFrame:
         found = users.alias("user").to_frame().join(self.rows, on="user", how="left", maintain_order="left")

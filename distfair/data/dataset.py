@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.attributes import Attributes, read_attributes
 from distfair.data.ids import require_overlap
 from distfair.data.interactions import Interactions, filtered, read_interactions
@@ -13,7 +13,8 @@ from distfair.data.providers import ProviderTable, read_providers
 from distfair.data.scores import Scores
 from distfair.data.split import USUAL_TRUTH_SHARE, HeldOut, hold_out, split_users
 from distfair.job.schema import Job
-from distfair.record import Account, DataFacts
+from distfair.reading.counts import RowCounts
+from distfair.runs.record import DataFacts
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Dataset:
             history, truth = given.values()
             require_overlap("user", truth.users, truth.account.source, history.users, history.account.source)
         users = _union(*(part.users for part in given.values()), *([self.scores.users] if self.scores else []))
-        nothing = Interactions(users, users.clear(), Rows.empty(len(users), 0), Account(role="nothing"))
+        nothing = Interactions(users, users.clear(), CSR.empty(len(users), 0), RowCounts(role="nothing"))
         return HeldOut(*(given[role].of_users(users) if role in given else nothing for role in ("history", "truth")))
 
     @cached_property

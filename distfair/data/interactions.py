@@ -5,20 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.ids import Vocabulary, places
-from distfair.data.reading.table import Table, request_for
 from distfair.errors import InputError
-from distfair.job.data import Data, Source
-from distfair.record import Account, DataFacts
+from distfair.job.data import Data
+from distfair.job.source import Source
+from distfair.reading.counts import RowCounts
+from distfair.reading.table import Table, request_for
+from distfair.runs.record import DataFacts
 
 
 @dataclass(frozen=True)
 class Interactions:
     users: pl.Series  # a row's id
     items: pl.Series  # a column's id
-    rows: Rows
-    account: Account
+    rows: CSR
+    account: RowCounts
 
     def without(self, entries: np.ndarray, reason: str) -> "Interactions":
         self.account.drop(reason, entries.sum())
@@ -29,7 +31,7 @@ class Interactions:
         users, used = np.flatnonzero(self.rows.sizes), np.bincount(self.rows.columns, minlength=len(self.items)) > 0
         starts = np.append(self.rows.starts[users], self.rows.starts[-1])
         columns = (np.cumsum(used, dtype=np.int32) - 1)[self.rows.columns]
-        rows = Rows(starts, columns, self.rows.values, int(used.sum()))
+        rows = CSR(starts, columns, self.rows.values, int(used.sum()))
         return replace(self, users=self.users.gather(users), items=self.items.filter(used), rows=rows)
 
     def of_users(self, users: pl.Series) -> "Interactions":
@@ -38,13 +40,13 @@ class Interactions:
         padded = replace(self.rows, starts=np.append(self.rows.starts, self.rows.starts[-1]))
         return replace(self, users=users, rows=padded[np.where(found < 0, len(self.users), found)])
 
-    def over(self, items: pl.Series) -> Rows:
+    def over(self, items: pl.Series) -> CSR:
         """The rows with `items` as their columns, without entries for any other item."""
         if items.equals(self.items):
             return self.rows
         columns = places(self.items, items)[self.rows.columns]
         known, shape = columns >= 0, (len(self.users), len(items))
-        return Rows.from_pairs(self.rows.row_of_entry[known], columns[known], self.rows.values[known], shape)
+        return CSR.from_pairs(self.rows.row_of_entry[known], columns[known], self.rows.values[known], shape)
 
 
 def read_interactions(role: str, source: Source, data: Data, facts: DataFacts) -> Interactions:
@@ -74,7 +76,7 @@ def read_interactions(role: str, source: Source, data: Data, facts: DataFacts) -
     return Interactions(user_ids, item_ids, rows, table.account)
 
 
-def merged(pairs: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> tuple[Rows, np.ndarray]:
+def merged(pairs: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> tuple[CSR, np.ndarray]:
     """Rows from `row · width + column`. A repeated pair keeps its highest value; also returns those that disagree."""
     order = np.argsort(pairs)
     pairs, values = pairs[order], values[order]
@@ -84,7 +86,7 @@ def merged(pairs: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> tup
     if not first.all():
         pairs, values = pairs[first], np.maximum.reduceat(values, np.flatnonzero(first))
     starts = np.searchsorted(pairs, np.arange(shape[0] + 1) * shape[1])
-    return Rows(starts, (pairs % max(shape[1], 1)).astype(np.int32), values, shape[1]), disputed
+    return CSR(starts, (pairs % max(shape[1], 1)).astype(np.int32), values, shape[1]), disputed
 
 
 def filtered(interactions: Interactions, data: Data) -> Interactions:

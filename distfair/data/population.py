@@ -5,23 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from distfair import parts
-from distfair.core.cells import CELL_COLUMNS
-from distfair.core.hashing import keys_of, mix
-from distfair.core.inputs import Catalogue, Shard
-from distfair.core.providers import tolerance
-from distfair.core.sparse import Rows
+from distfair import components
+from distfair.cells import CELL_COLUMNS
+from distfair.compute.hashing import keys_of, mix
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Dataset
 from distfair.data.ids import places, require_overlap
 from distfair.data.providers import Ownership, random_ownership
 from distfair.data.split import HeldOut
+from distfair.engine.inputs import Catalogue, Shard
+from distfair.engine.providers import tolerance
 from distfair.errors import InputError
-from distfair.record import Account
+from distfair.reading.counts import RowCounts
 
 CLASSES = ("sparse", "regular", "dedicated")
 # One half of the users chooses a setting, and the other reports its figures.
 FOLDS = ("choose", "report")
-RESERVED = {"class", *CELL_COLUMNS, *parts.built_in("metrics")}
+RESERVED = {"class", *CELL_COLUMNS, *components.built_in("metrics")}
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Population:
         return names, np.stack(columns, 1)
 
 
-def in_columns(held_out: HeldOut, items: pl.Series) -> tuple[Rows, Rows, int]:
+def in_columns(held_out: HeldOut, items: pl.Series) -> tuple[CSR, CSR, int]:
     """History and truth over `items`, and how many entries of the truth went because they repeat the history."""
     history, truth = held_out.history.over(items), held_out.truth.over(items)
     repeats = truth.also_in(history)
@@ -69,7 +69,7 @@ def populate(dataset: Dataset, items: pl.Series, items_label: str) -> Population
     test.truth.account.drop(unknown + suffix, len(test.truth.rows.columns) - len(truth.columns) - repeats)
     test.truth.account.drop("repeating the history", repeats)
 
-    people = Account(role="held-out users", unit="users", read=len(ids))
+    people = RowCounts(role="held-out users", unit="users", read=len(ids))
     facts.accounts.append(people)
     kept = history.sizes > 0 if job.data.interactions or job.data.history else np.ones(len(ids), bool)
     people.drop("with no history", (~kept).sum())

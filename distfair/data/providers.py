@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from distfair.core.hashing import keys_of
-from distfair.core.sparse import Rows
+from distfair.compute.hashing import keys_of
+from distfair.compute.sparse import CSR
 from distfair.data.ids import places, require_overlap, without_decimal_point
-from distfair.data.reading.table import Table, request_for
 from distfair.errors import InputError
 from distfair.job.data import Data, ProviderSource
-from distfair.record import Account, DataFacts
+from distfair.reading.counts import RowCounts
+from distfair.reading.table import Table, request_for
+from distfair.runs.record import DataFacts
 
 # The smallest random provider's size, relative to the largest's. With ten, each has 0.6 of the one before.
 SMALLEST_SHARE = 0.6**9
@@ -20,18 +21,18 @@ SMALLEST_SHARE = 0.6**9
 @dataclass(frozen=True)
 class Ownership:
     names: pl.Series
-    owners: Rows  # items × providers
+    owners: CSR  # items × providers
     weights: np.ndarray | None = None
 
     @classmethod
     def of_nobody(cls, items: int) -> "Ownership":
-        return cls(pl.Series([], dtype=pl.String), Rows.empty(items, 0))
+        return cls(pl.Series([], dtype=pl.String), CSR.empty(items, 0))
 
 
 @dataclass(frozen=True)
 class ProviderTable:
     rows: pl.DataFrame  # item, a list of providers, and perhaps weight
-    account: Account
+    account: RowCounts
 
     @property
     def items(self) -> pl.Series:
@@ -43,7 +44,7 @@ class ProviderTable:
         self.account.drop("of items outside the catalogue", len(self.rows) - len(rows))
         pairs = rows.explode("provider").unique(["place", "provider"])
         names = pairs["provider"].unique().sort()
-        owners = Rows.from_pairs(
+        owners = CSR.from_pairs(
             pairs["place"].to_numpy(), places(pairs["provider"], names), None, (len(items), len(names))
         )
         if "weight" not in pairs.columns:
@@ -92,4 +93,4 @@ def random_ownership(items: pl.Series, count: int, seed: int) -> Ownership:
     drawn = np.searchsorted(np.cumsum(sizes)[:-1] / sizes.sum(), keys_of(items, seed, "provider") / 2.0**64)
     present, owner = np.unique(drawn, return_inverse=True)
     names = pl.Series([f"provider {number + 1:0{len(str(count))}}" for number in present])
-    return Ownership(names, Rows.from_pairs(np.arange(len(items)), owner, None, (len(items), len(names))))
+    return Ownership(names, CSR.from_pairs(np.arange(len(items)), owner, None, (len(items), len(names))))

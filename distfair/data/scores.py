@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.ids import Vocabulary, places
 from distfair.data.interactions import merged
-from distfair.data.reading.table import Table, request_for
 from distfair.errors import InputError
-from distfair.job.data import Data, Source
-from distfair.record import DataFacts
+from distfair.job.data import Data
+from distfair.job.source import Source
+from distfair.reading.table import Table, request_for
+from distfair.runs.record import DataFacts
 
 BUCKET_ROWS = 2**22
 _ROW = np.dtype([("user", "i4"), ("item", "i4"), ("score", "f4")])
@@ -30,7 +31,7 @@ class Scores:
             self._append("read", np.rec.fromarrays(columns, _ROW))
         (self.users, self._user_of), (self.items, self._item_of) = users.finish(), items.finish()
 
-    def arrange(self, users: pl.Series, items: pl.Series, history: Rows) -> Rows:
+    def arrange(self, users: pl.Series, items: pl.Series, history: CSR) -> CSR:
         """A row for each of `users`, over `items`, without their history. The entries stay on disk."""
         user_of, item_of = places(self.users, users)[self._user_of], places(self.items, items)[self._item_of]
         bucket_users = max(1, BUCKET_ROWS * len(self.users) // self.account.kept)
@@ -65,7 +66,7 @@ class Scores:
         columns, values = (
             np.memmap(self._path(name), kind, "r") for name, kind in [("columns", "i4"), ("values", "f4")]
         )
-        return Rows(np.cumsum(np.concatenate([[0], *sizes])), columns, values, len(items))
+        return CSR(np.cumsum(np.concatenate([[0], *sizes])), columns, values, len(items))
 
     def _path(self, name: str) -> Path:
         return Path(self._folder.name) / name

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distfair.core.hashing import keys_of, mix
+from distfair.compute.hashing import keys_of, mix
 from distfair.data.interactions import Interactions
 from distfair.errors import InputError
 

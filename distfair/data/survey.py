@@ -6,9 +6,9 @@ import numpy as np
 
 from distfair.data.interactions import read_interactions
 from distfair.data.providers import read_providers
-from distfair.data.reading.table import Table, request_for
 from distfair.job.data import Data
-from distfair.record import DataFacts
+from distfair.reading.table import Table, request_for
+from distfair.runs.record import DataFacts
 
 # With fewer users than this, a share could leave validation or test empty.
 FEW_USERS = 200

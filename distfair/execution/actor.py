@@ -7,11 +7,11 @@ from typing import NamedTuple
 import ray
 
 from distfair import __version__
-from distfair.common import hardware
+from distfair.compute import hardware
 from distfair.errors import RunError
 from distfair.execution.threads import repeatable_arithmetic
 from distfair.execution.worker import GPU_THREADS, Outcome, Setup, Task, Worker
-from distfair.job.schema import Cluster
+from distfair.job.cluster import Cluster
 
 SMALLEST_GPU_SHARE = 0.05
 

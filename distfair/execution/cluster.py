@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
-from distfair.common import console, hardware
-from distfair.common.redaction import redact
+from distfair.compute import hardware
+from distfair.display import console
 from distfair.errors import InputError, RunError
 from distfair.execution import threads
 from distfair.execution.worker import Outcome, Setup, Task
-from distfair.job.schema import Cluster
+from distfair.job.cluster import Cluster
+from distfair.storage.redaction import redact
 
 CONNECT_SECONDS = 10
 

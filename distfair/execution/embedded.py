@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
-from distfair.common import hardware
+from distfair.compute import hardware
 from distfair.execution.janitor import cleaning_up
 
 STORE_BYTES_PER_CORE = 2**28

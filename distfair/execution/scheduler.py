@@ -15,11 +15,11 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from distfair import __version__
-from distfair.common import console
+from distfair.display import console
 from distfair.errors import InputError, RunError
 from distfair.execution.actor import Placement, ShardActor, place
 from distfair.execution.worker import Outcome, Setup, Task
-from distfair.job.schema import Cluster
+from distfair.job.cluster import Cluster
 
 TRIES = 3
 # Losing its node is seldom a shard's own fault.

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from distfair.common import hardware
+from distfair.compute import hardware
 from distfair.errors import InputError, RunError
 from distfair.execution.worker import GPU_THREADS, Outcome, Setup, Task, Worker
 

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from distfair.common.parquet import cell_table, product, to_parquet
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.evaluator import Evaluator
-from distfair.core.exposure import Exposure
-from distfair.core.inputs import Catalogue, Plan, Scorer, Shard
-from distfair.core.moments import Moments, moments
-from distfair.parts import short_name
+from distfair.components import short_name
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.exposure import Exposure
+from distfair.engine.inputs import Catalogue, Plan, Scorer, Shard
+from distfair.engine.moments import Moments, moments
+from distfair.storage.parquet import cell_table, product, to_parquet
 
 # Shards on a GPU at once: one computes while another is copied. Further threads encode finished ones.
 GPU_STREAMS, GPU_THREADS = 2, 6

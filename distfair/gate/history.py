@@ -4,13 +4,14 @@ import posixpath
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from distfair.common.storage import Folder
 from distfair.errors import InputError, TrackingError
-from distfair.gate.comparison import Comparison, require_same_definitions
 from distfair.job.gate import LAST_PASSED
 from distfair.job.schema import Job
-from distfair.record import Record, Verdict
-from distfair.results.run import Run, read_record, write_record
+from distfair.runs.record import Record
+from distfair.runs.run import Run, read_record, write_record
+from distfair.runs.verdict import Verdict
+from distfair.statistics.comparison import Comparison, require_same_definitions
+from distfair.storage.folder import Folder
 from distfair.tracking import mirror, store
 
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from distfair.core.cells import Cell
+from distfair.cells import Cell
 from distfair.errors import InputError
-from distfair.gate.comparison import KEY, Comparison, holm
 from distfair.job.gate import Gate, Rule
-from distfair.record import Record, Verdict
-from distfair.results.run import Run
-from distfair.results.summary import WITHOUT_RERANKING
+from distfair.runs.record import Record
+from distfair.runs.run import Run
+from distfair.runs.verdict import Verdict
+from distfair.statistics.comparison import KEY, Comparison, holm
+from distfair.statistics.summary import WITHOUT_RERANKING
 
 
 class Worsening(NamedTuple):

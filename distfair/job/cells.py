@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from distfair import parts
-from distfair.core.cells import CELL_COLUMNS, Cell
+from distfair import components
+from distfair.cells import CELL_COLUMNS, Cell
 from distfair.job.fields import Section
 from distfair.job.sweep import Strength, known_part
 
@@ -31,7 +31,9 @@ class CellPattern(Section):
                 found = {name: given}
             elif name == "none":
                 continue
-            elif name in parts.built_in("noise") or ("." in name and hasattr(parts.module_named(name), "epsilon")):
+            elif name in components.built_in("noise") or (
+                "." in name and hasattr(components.module_named(name), "epsilon")
+            ):
                 found = {"noise": name, "scale": given or None}
             else:
                 found = {"reranker": known_part("rerankers", name), "lambda": given or None}

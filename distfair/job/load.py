@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from distfair.common.redaction import redact
-from distfair.core.cells import Cell
+from distfair.cells import Cell
 from distfair.errors import InputError
 from distfair.job import limits
 from distfair.job.cells import CellPattern
-from distfair.job.data import MOVIELENS
 from distfair.job.gate import Gate
 from distfair.job.schema import Job
+from distfair.job.source import MOVIELENS
+from distfair.storage.redaction import redact
 
 Schema = TypeVar("Schema", bound=BaseModel)
 JobLike = Job | Mapping[str, Any] | str | os.PathLike[str]

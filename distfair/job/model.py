@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_serializer, model_validator
 
-from distfair.job.data import Source
 from distfair.job.fields import Count, Location, Number, Section
+from distfair.job.source import Source
 
 Kind = Literal["mult-vae", "item-knn", "user-knn", "wrmf", "rank-als", "popularity"]
 OPTIONS: dict[str, tuple[str, ...]] = {

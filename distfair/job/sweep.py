@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
 
-from distfair import parts
+from distfair import components
 from distfair.job import limits
 from distfair.job.fields import Number, Section
 
@@ -44,8 +44,8 @@ def _grid(value: Any) -> Any:
 Grid = Annotated[list[float] | Literal["auto"] | None, BeforeValidator(_grid)]
 
 
-def known_part(family: parts.Family, name: str) -> str:
-    known = parts.built_in(family)
+def known_part(family: components.Family, name: str) -> str:
+    known = components.built_in(family)
     if "." in name or name in known:
         return name
     close = difflib.get_close_matches(name.lower(), known, n=1)
@@ -55,7 +55,7 @@ def known_part(family: parts.Family, name: str) -> str:
 class Setting(Section):
     """A kind and the values of its one knob."""
 
-    family: ClassVar[parts.Family]
+    family: ClassVar[components.Family]
     knob: ClassVar[str]
     default: ClassVar[Any]
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from distfair.common import hardware
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.cells import BASELINE
-from distfair.core.evaluator import Evaluator
-from distfair.core.hashing import keys_of
-from distfair.core.inputs import Catalogue, Plan, Scorer, Shard
-from distfair.core.sparse import Rows
+from distfair.cells import BASELINE
+from distfair.compute import hardware
+from distfair.compute.hashing import keys_of
+from distfair.compute.sparse import CSR
 from distfair.data.population import in_columns
 from distfair.data.split import HeldOut
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.inputs import Catalogue, Plan, Scorer, Shard
 
 MEASURES = (("ndcg", 100), ("recall", 20), ("recall", 50))
 MOST_USERS = 20_000
@@ -25,7 +25,7 @@ class Judge:
         keys, usable = keys_of(held_out.history.users, 0, "judge"), np.flatnonzero(history.sizes * truth.sizes)
         users = usable[np.argsort(keys[usable])[:MOST_USERS]]
         self.shard = Shard(keys[users], history[users], truth[users], np.zeros(len(users)))
-        self.catalogue = Catalogue(np.zeros(len(items), np.uint64), Rows.empty(len(items), 0))
+        self.catalogue = Catalogue(np.zeros(len(items), np.uint64), CSR.empty(len(items), 0))
         self.device = device if hardware.can_compile_for_gpu() else "cpu"
 
     def accuracy(self, model: Autoencoder | Scorer) -> dict[str, float]:
@@ -35,7 +35,7 @@ class Judge:
         # The catalogue is scored once. Each measure then reads the best hundred.
         lists = Evaluator(plan, model, self.catalogue, self.device).lists(self.shard, BASELINE)
         user, _, _, item, score = map(np.concatenate, zip(*lists, strict=True))
-        scored = replace(self.shard, scores=Rows.from_pairs(user, item, score, (len(self.shard), len(self.catalogue))))
+        scored = replace(self.shard, scores=CSR.from_pairs(user, item, score, (len(self.shard), len(self.catalogue))))
         found = {}
         for metric, k in MEASURES:
             evaluator = Evaluator(replace(plan, metrics=(metric,), k=k), None, self.catalogue)

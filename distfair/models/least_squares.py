@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 
-from distfair.core.arrays import tensor
-from distfair.core.kernels import summing_kernel
+from distfair.compute.arrays import tensor
+from distfair.compute.kernels import summing_kernel
 
 # Of the residual, relative to the target. The first is far below float32's last digit.
 EXACT, ROUGH = 1e-11, 1e-3

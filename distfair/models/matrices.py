@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.models.kinds import Arrays
 
 
-def binary(rows: Rows) -> csr_matrix:
+def binary(rows: CSR) -> csr_matrix:
     return csr_matrix((np.ones_like(rows.values), rows.columns, rows.starts), (len(rows), rows.width))
 
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from distfair.common import hardware
-from distfair.common.digests import digest
-from distfair.common.storage import Folder
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.inputs import Scorer
+from distfair.compute import hardware
 from distfair.data.dataset import Dataset
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.inputs import Scorer
 from distfair.errors import InputError
 from distfair.job.schema import Job
 from distfair.models import saved
 from distfair.models.accuracy import Judge
+from distfair.models.facts import ModelFacts
 from distfair.models.kinds import module_of, popularity
-from distfair.record import ModelFacts
+from distfair.storage.digests import digest
+from distfair.storage.folder import Folder
 
 # Raise it when training changes, so that older models are not reused.
 TRAINING_VERSION = 1

@@ -10,13 +10,13 @@ import polars as pl
 import safetensors.numpy
 import safetensors.torch
 
-from distfair.common.digests import digest
-from distfair.common.storage import Folder
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.inputs import Scorer
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.inputs import Scorer
 from distfair.errors import InputError
 from distfair.job.model import OPTIONS
 from distfair.models.kinds import Arrays, module_of
+from distfair.storage.digests import digest
+from distfair.storage.folder import Folder
 
 FORMAT = 1
 FILES = ("weights.safetensors", "items.parquet", "model.json")

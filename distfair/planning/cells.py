@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from distfair import parts
-from distfair.core.cells import BASELINE, Cell
+from distfair import components
+from distfair.cells import BASELINE, Cell
 from distfair.errors import InputError
 from distfair.job.schema import Job
 from distfair.job.sweep import Noise, Rerank, Setting
@@ -20,13 +20,17 @@ def settings_of(job: Job, latent: bool) -> tuple[list[Noise], list[Rerank]]:
         rerankers = [*(["far", *(["pfar"] if has_history else [])] if job.data.providers else []), "equity"]
         return [*noises, Noise(kind="gumbel", grid="auto")], [Rerank(kind=kind) for kind in rerankers]
     for noise in job.sweep.noise:
-        if noise.kind != "none" and parts.load("noise", noise.kind).LATENT and not latent:
+        if noise.kind != "none" and components.load("noise", noise.kind).LATENT and not latent:
             raise InputError(
                 f"sweep.noise: {noise.kind} perturbs the latent space of a Mult-VAE, and this model has none."
                 " Use kind gumbel, which perturbs the scores."
             )
     for rerank in job.sweep.rerank:
-        if rerank.kind != "none" and hasattr(parts.load("rerankers", rerank.kind), "bonus") and not job.data.providers:
+        if (
+            rerank.kind != "none"
+            and hasattr(components.load("rerankers", rerank.kind), "bonus")
+            and not job.data.providers
+        ):
             raise InputError(f"sweep.rerank: {rerank.kind} needs providers. Give data.providers, or --providers FILE.")
         if rerank.kind == "pfar" and not has_history:
             raise InputError(

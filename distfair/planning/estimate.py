@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from rich import filesize
 
-from distfair.core.autoencoder import Autoencoder
 from distfair.data.population import populate
-from distfair.execution import cost
+from distfair.engine.autoencoder import Autoencoder
 from distfair.job.schema import Job
+from distfair.planning import cost
 from distfair.planning.cells import cells_of, settings_of
 from distfair.planning.evaluation import check_size, plan_of, read_inputs
-from distfair.record import DataFacts
+from distfair.runs.record import DataFacts
 
 USUAL_GRID = {"noise": 5, "rerankers": 20}
 

@@ -7,34 +7,33 @@ from functools import cached_property, partial
 
 import pyarrow as pa
 
-from distfair import __version__, parts
-from distfair.common.digests import digest
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.cells import BASELINE, Cell
-from distfair.core.inputs import Plan
+from distfair import __version__, components
+from distfair.cells import BASELINE, Cell
 from distfair.data.dataset import Dataset
 from distfair.data.population import RESERVED, populate
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.inputs import Plan
 from distfair.errors import InputError
-from distfair.execution import cost
 from distfair.execution.threads import repeatable_arithmetic
 from distfair.execution.worker import Setup, Task
 from distfair.job import limits
 from distfair.job.schema import Job
 from distfair.models import obtain
 from distfair.models.obtain import ReadyModel
-from distfair.planning import grids
+from distfair.planning import cost, grids
 from distfair.planning.cells import cells_of, settings_of
-from distfair.record import Definitions
+from distfair.runs.record import Definitions
+from distfair.storage.digests import digest
 
 # The order of columns. A metric that is not named here follows them.
 FIRST_METRICS = ("ndcg", "recall", "ndcg_quality", "unfairness", "apcr", "providers_per_list")
 
 
 def metrics_of(job: Job) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys([*FIRST_METRICS, *parts.built_in("metrics"), *job.evaluate.metrics]))
-    columns = [parts.short_name(name) for name in names]
+    names = tuple(dict.fromkeys([*FIRST_METRICS, *components.built_in("metrics"), *job.evaluate.metrics]))
+    columns = [components.short_name(name) for name in names]
     for name, column in zip(names, columns, strict=True):
-        if parts.load("metrics", name).BETTER not in ("higher", "lower"):
+        if components.load("metrics", name).BETTER not in ("higher", "lower"):
             raise InputError(f'{name}: BETTER must be "higher" or "lower".')
         if "." in name and (column in {"user", *RESERVED} or columns.count(column) > 1):
             raise InputError(f"evaluate.metrics: {name} would take the column {column}, which is in use. Rename it.")
@@ -110,7 +109,7 @@ class Evaluation:
         job, people = self.job, self.population
         data = digest(people.users, people.everyone, people.items, people.catalogue, people.providers)
         named = [*job.evaluate.metrics, *(each.kind for family in settings_of(job, self.latent) for each in family)]
-        plugins = [inspect.getsource(parts.module_named(name)) for name in named if "." in name]
+        plugins = [inspect.getsource(components.module_named(name)) for name in named if "." in name]
         settings = job.model_dump(include={"seed", "evaluate", "sweep"}), job.cluster.shard_users
         model = self.model.digest or digest(people.everyone.scores)
         return {"data": data, "model": model, "evaluation": digest(__version__, data, model, settings, plugins)}

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from distfair import parts
-from distfair.core.cells import BASELINE, Cell
-from distfair.core.evaluator import Evaluator
-from distfair.core.inputs import Shard
+from distfair import components
+from distfair.cells import BASELINE, Cell
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.inputs import Shard
 from distfair.execution.worker import Setup
 
 RUNGS = (1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 8)
@@ -26,9 +26,9 @@ NOISE_FROM, NOISE_TO = 0.02, 0.55
 MOST_VALUES = 30
 
 
-def automatic(setup: Setup, users: Shard, family: parts.Family, kind: str) -> list[float]:
+def automatic(setup: Setup, users: Shard, family: components.Family, kind: str) -> list[float]:
     noise = family == "noise"
-    strongest = getattr(parts.load(family, kind), "STRONGEST", np.inf)
+    strongest = getattr(components.load(family, kind), "STRONGEST", np.inf)
     tried = LADDER[strongest >= LADDER][::3]
     cells = [Cell(kind, value) if noise else Cell(reranker=kind, strength=value) for value in tried.tolist()]
     rounds = min(setup.plan.rounds, NOISE_ROUNDS if noise else RERANK_ROUNDS)

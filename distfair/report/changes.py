@@ -7,16 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from distfair.common.formats import Block, Table, number, percent
-from distfair.core.cells import BASELINE, Cell
+from distfair.cells import BASELINE, Cell
+from distfair.display.formats import Block, TextTable, number, percent
 from distfair.gate import rules
-from distfair.gate.comparison import Comparison
 from distfair.job.gate import Gate
 from distfair.job.load import load_gate
-from distfair.record import Verdict
 from distfair.report.overview import labelled, verdict_text
 from distfair.report.page import Displayed
-from distfair.results.run import Run, cell_of, is_cell
+from distfair.runs.run import Run, cell_of, is_cell
+from distfair.runs.verdict import Verdict
+from distfair.statistics.comparison import Comparison
 
 MOST_ROWS, SIGNIFICANT, BAR = 8, 0.05, 30
 # Others restate these, and would fill the list of the largest changes.
@@ -70,7 +70,7 @@ def _blocks(comparison: Comparison) -> list[Block]:
     return [block for block in blocks if block]
 
 
-def _by_class(rows: pl.DataFrame, new: Run) -> Table:
+def _by_class(rows: pl.DataFrame, new: Run) -> TextTable:
     classes = [segment for segment in new.record.segments if "=" not in segment]
     found = {(row["metric"], row["segment"]): row for row in rows.filter(is_cell(BASELINE)).iter_rows(named=True)}
 
@@ -87,7 +87,7 @@ def _by_class(rows: pl.DataFrame, new: Run) -> Table:
         for metric in LEADING
         if metric != "ndcg_quality" and (overall := found.get((metric, "all")))
     ]
-    return Table(
+    return TextTable(
         "The lists without noise or re-ranking", ["metric", "before", "after", *classes], lines, note="* Significant."
     )
 
@@ -109,14 +109,14 @@ def _largest(rows: pl.DataFrame, count: int) -> Block:
         for row in ranked.head(MOST_ROWS).iter_rows(named=True)
     ]
     header = ["metric", "segment", "setting", "it got", "before", "after", "change", "95% interval"]
-    return Table(f"The largest significant changes, corrected for {count:,} comparisons", header, lines, labels=4)
+    return TextTable(f"The largest significant changes, corrected for {count:,} comparisons", header, lines, labels=4)
 
 
-def _providers(comparison: Comparison) -> Table | None:
+def _providers(comparison: Comparison) -> TextTable | None:
     moved = comparison.providers.filter(pl.col("move").abs() >= 5e-5).head(MOST_ROWS).rows()
     lines = [[name[:40], f"{before:.2%}", f"{after:.2%}", f"{100 * move:+.2f}"] for name, before, after, move in moved]
     header = ["provider", "before", "after", "points"]
-    return Table("Providers whose share of exposure moved most", header, lines) if lines else None
+    return TextTable("Providers whose share of exposure moved most", header, lines) if lines else None
 
 
 def trend(runs: list[Run], metric: str, cell: Cell, segment: str) -> pl.DataFrame:
@@ -133,7 +133,7 @@ def trend(runs: list[Run], metric: str, cell: Cell, segment: str) -> pl.DataFram
     return pl.DataFrame(rows)
 
 
-def trend_table(nights: pl.DataFrame, title: str) -> Table:
+def trend_table(nights: pl.DataFrame, title: str) -> TextTable:
     low, high, first = (
         float(value)
         for value in nights.select(pl.min("mean").alias("a"), pl.max("mean").alias("b"), pl.first("mean")).row(0)
@@ -147,6 +147,6 @@ def trend_table(nights: pl.DataFrame, title: str) -> Table:
         ]
         for row in nights.iter_rows(named=True)
     ]
-    return Table(
+    return TextTable(
         title, ["started (UTC)", "job", "gate", "low to high", "mean", "95% interval", "since first"], lines, labels=4
     )

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from distfair.common.formats import printable
-from distfair.core.cells import BASELINE, Cell
+from distfair.cells import BASELINE, Cell
+from distfair.display.formats import printable
 from distfair.report.overview import noise_name, spread_over
-from distfair.results.run import Run, cell_of, is_cell
-from distfair.results.summary import means
+from distfair.runs.run import Run, cell_of, is_cell
+from distfair.statistics.summary import means
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (

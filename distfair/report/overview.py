@@ -6,10 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from distfair.common.formats import Block, Table, number, percent
-from distfair.core.cells import BASELINE, Cell
-from distfair.record import DataFacts, ModelFacts, Record, Verdict
-from distfair.results.run import Run, cell_of
+from distfair.cells import BASELINE, Cell
+from distfair.display.formats import Block, TextTable, number, percent
+from distfair.models.facts import ModelFacts
+from distfair.runs.record import DataFacts, Record
+from distfair.runs.run import Run, cell_of
+from distfair.runs.verdict import Verdict
 
 WIDTH, MOST_ROWS = 100, 12
 ACCURACY_NAMES = {"ndcg_100": "NDCG@100", "recall_20": "Recall@20", "recall_50": "Recall@50"}
@@ -93,7 +95,7 @@ def spread_over(items: list, most: int) -> list:
     return items if len(items) <= most else [items[round(at * (len(items) - 1) / (most - 1))] for at in range(most)]
 
 
-def noise_table(run: Run, most_rows: int) -> Table:
+def noise_table(run: Run, most_rows: int) -> TextTable:
     record, means = run.record, statistic(run)
     classes = [segment for segment in record.segments if "=" not in segment]
     columns = [(metric, segment) for metric in (record.accuracy_metric, "unfairness") for segment in classes]
@@ -105,7 +107,7 @@ def noise_table(run: Run, most_rows: int) -> Table:
     ]
     note = f"{len(shown)} of {len(cells)} noise settings; the summary has all." if shown != cells else ""
     title = "Noise, by class of user" if len(classes) > 1 else "Noise"
-    return Table(
+    return TextTable(
         title, ["noise", *(segment for _, segment in columns)], rows, ["", *(metric for metric, _ in columns)], note
     )
 
@@ -114,7 +116,7 @@ def _fixed(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
 
 
-def budget_table(run: Run, most_rows: int) -> Table | None:
+def budget_table(run: Run, most_rows: int) -> TextTable | None:
     record = run.record
     found = run.budget.filter(pl.col("segment") == "all", pl.col("reranker") != "equity").drop_nulls("apcr")
     rows = [
@@ -134,7 +136,7 @@ def budget_table(run: Run, most_rows: int) -> Table | None:
         notes.append(f"never: {record.accuracy_metric} does not fall that far; the row is for the largest lambda.")
     header = ["noise", "re-ranker", "lambda", "APCR before", "after", "gain", "providers a list", "budget spent"]
     title = f"Provider coverage for {budget_text(record)} of {record.accuracy_metric}"
-    return Table(title, header, rows, note=" ".join(notes), labels=2) if rows else None
+    return TextTable(title, header, rows, note=" ".join(notes), labels=2) if rows else None
 
 
 def sentences(row: dict[str, Any], record: Record) -> list[str]:

@@ -7,10 +7,10 @@ import jinja2
 import numpy as np
 import polars as pl
 
-from distfair.common.formats import Block, Table, number, to_text
-from distfair.core.cells import BASELINE, Cell
+from distfair.cells import BASELINE, Cell
+from distfair.display.formats import Block, TextTable, number, to_text
 from distfair.report import overview
-from distfair.results.run import Run, cell_of, is_cell
+from distfair.runs.run import Run, cell_of, is_cell
 
 PAGE_FILE = "report.html"
 MOST_ROWS, QUALITIES = 40, (0.95, 0.9, 0.8)
@@ -69,18 +69,18 @@ def _means(run: Run, cell: Cell) -> dict[tuple[str, str], float | None]:
     return {(segment, metric): mean for segment, metric, mean in rows}
 
 
-def _chosen_table(run: Run) -> Table:
+def _chosen_table(run: Run) -> TextTable:
     columns = {name: _means(run, cell) for cell, name in _featured(run).items()}
     rows = [
         [metric, facts.meaning, facts.better, *(number(means.get(("all", metric))) for means in columns.values())]
         for metric, facts in run.record.metrics.items()
     ]
-    return Table(
+    return TextTable(
         "", ["metric", "meaning", "better", *columns], rows, labels=3, note="Means over all users. – is undefined."
     )
 
 
-def _segment_table(run: Run) -> Table | None:
+def _segment_table(run: Run) -> TextTable | None:
     record, featured = run.record, _featured(run)
     metrics = [record.accuracy_metric, "unfairness", *(["apcr"] if record.data.providers else [])]
     means = {cell: _means(run, cell) for cell in featured}
@@ -98,10 +98,10 @@ def _segment_table(run: Run) -> Table | None:
     header = ["segment", "users", *(name for _ in metrics for name in featured.values())]
     groups = ["", "", *(metric for metric in metrics for _ in featured)]
     note = f"The {len(rows)} largest of {len(record.segments):,} segments." if len(rows) < len(record.segments) else ""
-    return Table("", header, rows, groups, note) if len(rows) > 1 else None
+    return TextTable("", header, rows, groups, note) if len(rows) > 1 else None
 
 
-def _share_table(run: Run) -> Table | None:
+def _share_table(run: Run) -> TextTable | None:
     noisy, reranked = pl.col("noise") != "none", pl.col("reranker") != "none"
     alone = run.optimum_shares.filter(noisy ^ reranked).drop_nulls("share").sort("ndcg_quality")
     rows = []
@@ -117,4 +117,4 @@ def _share_table(run: Run) -> Table | None:
         ["", *["at ndcg_quality"] * len(QUALITIES)],
     )
     title = "The share that each policy removes of the unfairness that the optimum removes"
-    return Table(title, header, [row for _, row in sorted(rows, reverse=True)], groups, note) if rows else None
+    return TextTable(title, header, [row for _, row in sorted(rows, reverse=True)], groups, note) if rows else None

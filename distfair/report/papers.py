@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import polars as pl
 
-from distfair.common.formats import Table
-from distfair.core.cells import BASELINE, Cell
+from distfair.cells import BASELINE, Cell
+from distfair.display.formats import TextTable
 from distfair.report.overview import budget_text, statistic
-from distfair.results.run import Run
+from distfair.runs.run import Run
 
 
-def borges_stefanidis(runs: list[Run]) -> list[Table]:
+def borges_stefanidis(runs: list[Run]) -> list[TextTable]:
     """Tables 1 to 5, for the latent noise that all the runs have."""
     first = runs[0].record
     cells = [
@@ -64,15 +64,15 @@ def borges_stefanidis(runs: list[Run]) -> list[Table]:
     groups = ["", *(group for group in (f"Unfairness{at}", f"1-NDCG{at}") for _ in cells)]
     return [
         _data_table(runs),
-        Table(f"Table 2: Unfairness{at} {rounds}", ["Dataset", "Original", *names], spread("paper_unfairness")),
-        Table(f"Table 3: NDCG{at} {rounds}", ["Dataset", "Original", *names], spread("paper_ndcg")),
-        Table(
+        TextTable(f"Table 2: Unfairness{at} {rounds}", ["Dataset", "Original", *names], spread("paper_unfairness")),
+        TextTable(f"Table 3: NDCG{at} {rounds}", ["Dataset", "Original", *names], spread("paper_ndcg")),
+        TextTable(
             f"Table 4: Relative Unfairness{at} and NDCG{at}",
             ["Dataset", *names, *names],
             relative(lambda unfairness, _: unfairness, lambda _, loss: loss),
             groups,
         ),
-        Table(
+        TextTable(
             f"Table 5: The sum of relative Unfairness{at} and 1-NDCG{at}",
             ["Dataset", *names],
             relative(lambda unfairness, loss: unfairness + loss),
@@ -80,7 +80,7 @@ def borges_stefanidis(runs: list[Run]) -> list[Table]:
     ]
 
 
-def _data_table(runs: list[Run]) -> Table:
+def _data_table(runs: list[Run]) -> TextTable:
     rows = [
         [
             record.name,
@@ -92,10 +92,10 @@ def _data_table(runs: list[Run]) -> Table:
         for record, data in ((run.record, run.record.data) for run in runs)
     ]
     header = ["Dataset", "#Ratings", "#Users", "#Items", "Density (%)", "1/3 Quantile", "2/3 Quantile", "Heldout Users"]
-    return Table("Table 1: The data after filtering (Borges and Stefanidis)", header, rows)
+    return TextTable("Table 1: The data after filtering (Borges and Stefanidis)", header, rows)
 
 
-def liu_burke(runs: list[Run]) -> list[Table]:
+def liu_burke(runs: list[Run]) -> list[TextTable]:
     """Table 1 of the slides."""
     rows = []
     for run in runs:
@@ -111,7 +111,7 @@ def liu_burke(runs: list[Run]) -> list[Table]:
     )
     header, groups = ["recommender", "λ", name, "λ", name], ["", "PFAR", "PFAR", "FAR", "FAR"]
     return (
-        [Table(f"Table 1: {name} in %, and its relative gain (Liu and Burke)", header, rows, groups, note)]
+        [TextTable(f"Table 1: {name} in %, and its relative gain (Liu and Burke)", header, rows, groups, note)]
         if rows
         else []
     )

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from distfair.common import console
-from distfair.common.digests import digest
-from distfair.common.formats import to_csv
-from distfair.common.storage import Folder
-from distfair.core.cells import BASELINE, CELL_COLUMNS, Cell
-from distfair.record import Record
-from distfair.results.run import RECORD_FILE, Run
+from distfair.cells import BASELINE, CELL_COLUMNS, Cell
+from distfair.display import console
+from distfair.display.formats import to_csv
+from distfair.runs.record import Record
+from distfair.runs.run import RECORD_FILE, Run
+from distfair.storage.digests import digest
+from distfair.storage.folder import Folder
 from distfair.tracking import store
 
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from urllib.parse import quote, unquote
 
 import filelock
 
-from distfair.common.redaction import redact
-from distfair.common.storage import is_remote
 from distfair.errors import InputError, TrackingError
 from distfair.job.schema import Job
-from distfair.record import Record
+from distfair.runs.record import Record
+from distfair.storage.folder import is_remote
+from distfair.storage.redaction import redact
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

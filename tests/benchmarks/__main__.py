@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-from distfair.common import hardware
+from distfair.compute import hardware
 
 PARTS = ("ratios", "shapes", "commands", "memory", "training", "reading")
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from distfair.common import hardware
-from distfair.execution import cost, threads
+from distfair.compute import hardware
+from distfair.execution import threads
 from distfair.execution.worker import GPU_THREADS, Task, Worker
-from distfair.results.totals import Totals
+from distfair.planning import cost
+from distfair.runs.totals import Totals
 
 
 class Engine:

@@ -1,6 +1,6 @@
 """The sweep job with one thing changed at a time, and what single features cost."""
 
-from distfair.execution import cost
+from distfair.planning import cost
 from tests.benchmarks.engine import Engine, in_turns
 from tests.benchmarks.workload import generate
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.hashing import keys_of
-from distfair.core.inputs import Catalogue, Shard
-from distfair.core.providers import tolerance
-from distfair.core.sparse import Rows
+from distfair.compute.hashing import keys_of
+from distfair.compute.sparse import CSR
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.inputs import Catalogue, Shard
+from distfair.engine.providers import tolerance
 from distfair.execution.worker import Setup
 from tests.support.worlds import plan_of
 
@@ -70,11 +70,11 @@ def generate(users, items=20_108, providers=10, providers_per_item=1, skew=1.5, 
 
     user, item = _distinct_draws(rng, 10 + rng.lognormal(3.6, 1, users).astype(int), popularity)
     held_out = np.arange(len(user)) % 5 == 0
-    history, truth = (Rows.from_pairs(user[part], item[part], None, (users, items)) for part in (~held_out, held_out))
+    history, truth = (CSR.from_pairs(user[part], item[part], None, (users, items)) for part in (~held_out, held_out))
     sizes = _normalised(np.arange(1.0, providers + 1) ** -skew)
     owned = _distinct_draws(rng, rng.integers(1, 2 * providers_per_item, items), sizes)
     present, owner = np.unique(owned[1], return_inverse=True)
-    owners = Rows.from_pairs(owned[0], owner, None, (items, len(present)))
+    owners = CSR.from_pairs(owned[0], owner, None, (items, len(present)))
     shard = Shard(keys_of(map(str, range(users)), seed, "draws"), history, truth, tolerance(history, owners))
     return Workload(weights, Catalogue(keys_of(map(str, range(items)), seed, "item"), owners), shard)
 

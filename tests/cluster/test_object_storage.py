@@ -5,8 +5,8 @@ from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
 import distfair
-from distfair.common.storage import Folder
-from distfair.results import lock
+from distfair.runs import lock
+from distfair.storage.folder import Folder
 from tests.support.project import assert_same_results
 
 

@@ -13,7 +13,7 @@ import pytest
 from distfair.data.interactions import read_interactions
 from distfair.errors import InputError
 from distfair.job.load import load_job
-from distfair.record import DataFacts
+from distfair.runs.record import DataFacts
 from tests.support.project import pairs
 
 ROWS = [

@@ -11,9 +11,9 @@ from distfair.data.attributes import read_attributes
 from distfair.data.interactions import read_interactions
 from distfair.data.providers import read_providers
 from distfair.errors import InputError
-from distfair.job.data import MOVIELENS
 from distfair.job.load import load_job
-from distfair.record import DataFacts
+from distfair.job.source import MOVIELENS
+from distfair.runs.record import DataFacts
 
 
 def counts(source, providers=None):
@@ -56,7 +56,7 @@ def test_movielens_users(shared, name):
 
 
 def test_netflix_headings_hold_across_blocks(monkeypatch):
-    monkeypatch.setattr("distfair.data.reading.delimited.BLOCK_BYTES", 20)
+    monkeypatch.setattr("distfair.reading.delimited.BLOCK_BYTES", 20)
     Path("set").mkdir()
     Path("set/combined_data_1.txt").write_text(
         "".join(f"{movie}:\n" + "".join(f"{user},4,2005-01-01\n" for user in range(movie)) for movie in (3, 5))

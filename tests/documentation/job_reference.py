@@ -6,11 +6,14 @@ from pydantic import BaseModel
 
 from distfair.job import limits
 from distfair.job.cells import CellPattern
-from distfair.job.data import Data, ProviderSource, Source, UserSource
+from distfair.job.cluster import Cluster
+from distfair.job.data import Data, ProviderSource, UserSource
+from distfair.job.evaluate import Evaluate
 from distfair.job.gate import Gate, Rule
 from distfair.job.load import sections_in
 from distfair.job.model import Model
-from distfair.job.schema import Cluster, Evaluate, Job, Tracking
+from distfair.job.schema import Job, Tracking
+from distfair.job.source import Source
 from distfair.job.sweep import Noise, Rerank, Sweep
 from tests.support.project import REPOSITORY
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import distfair
-from distfair.core.cells import BASELINE
-from distfair.results.run import is_cell
+from distfair.cells import BASELINE
+from distfair.runs.run import is_cell
 from tests.support.project import assert_refused
 
 

@@ -12,15 +12,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from distfair.common.parquet import cell_table, product, to_parquet
-from distfair.common.storage import Folder
-from distfair.core.cells import BASELINE, Cell
-from distfair.core.moments import moments
+from distfair.cells import BASELINE, Cell
+from distfair.engine.moments import moments
 from distfair.gate import history, rules
-from distfair.gate.comparison import Comparison, holm
 from distfair.job.load import load_job
-from distfair.results.run import Run, write_record
-from distfair.results.summary import summarise
+from distfair.runs.run import Run, write_record
+from distfair.statistics.comparison import Comparison, holm
+from distfair.statistics.summary import summarise
+from distfair.storage.folder import Folder
+from distfair.storage.parquet import cell_table, product, to_parquet
 
 USERS, SEGMENTS = 10_000, ["all", "sparse", "regular", "dedicated"]
 CELLS = [BASELINE, *(Cell(reranker="far", strength=step / 10) for step in range(1, 10))]

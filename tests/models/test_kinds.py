@@ -12,8 +12,7 @@ from safetensors.numpy import load_file, save_file
 from scipy.sparse import csr_matrix
 
 import distfair
-from distfair.common.storage import Folder
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Dataset
 from distfair.errors import InputError
 from distfair.job.load import load_job
@@ -22,6 +21,7 @@ from distfair.models import least_squares, obtain, saved
 from distfair.models.kinds import rank_als
 from distfair.models.kinds.mult_vae import _MultinomialLoss
 from distfair.models.matrices import binary
+from distfair.storage.folder import Folder
 from tests.support.project import SMALL_VAE, assert_refused
 
 
@@ -84,7 +84,7 @@ def test_user_knn_sums_the_nearest_users(project):
     cosines = (dense @ chosen.T / np.linalg.norm(chosen, axis=1) / np.linalg.norm(dense, axis=1)[:, None]).astype("f")
     nearest = (-cosines).argsort(1, kind="stable").argsort(1) < 7
     np.testing.assert_allclose(model.scorer.scores(rows), (cosines * nearest) @ chosen, rtol=1e-5)
-    assert not model.scorer.scores(Rows.empty(2, rows.width)).any()
+    assert not model.scorer.scores(CSR.empty(2, rows.width)).any()
 
 
 def test_wrmf_solves_its_weighted_least_squares(project):

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import distfair
-from distfair.core.evaluator import Evaluator
+from distfair.engine.evaluator import Evaluator
 from tests.benchmarks.workload import generate
 
 

@@ -8,10 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import distfair
-from distfair.core.cells import CELL_COLUMNS
+from distfair.cells import CELL_COLUMNS
 from distfair.job.load import load_cell
 from distfair.models.matrices import binary
-from distfair.results.run import is_cell
+from distfair.runs.run import is_cell
 
 
 def gini(amounts):

@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import distfair
-from distfair.record import FORMAT
-from distfair.results.ledger import is_intact
+from distfair.runs.ledger import is_intact
+from distfair.runs.record import FORMAT
 from tests.support.project import REPOSITORY, assert_refused
 
 

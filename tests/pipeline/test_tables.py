@@ -9,11 +9,11 @@ from scipy.optimize import linprog
 from scipy.sparse import csc_array
 
 import distfair
-from distfair.core.cells import BASELINE, CELL_COLUMNS, Cell
-from distfair.results import optimum
-from distfair.results.budget import budget_table
-from distfair.results.paired import paired
-from distfair.results.run import cell_of, is_cell
+from distfair.analysis import optimum
+from distfair.cells import BASELINE, CELL_COLUMNS, Cell
+from distfair.runs.run import cell_of, is_cell
+from distfair.statistics.budget import budget_table
+from distfair.statistics.paired import paired
 from tests.support.project import assert_same_results
 
 

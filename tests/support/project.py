@@ -5,11 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from distfair.common.storage import Folder
 from distfair.data.dataset import Dataset
 from distfair.data.generated import generate
 from distfair.job.load import load_job
 from distfair.models import obtain
+from distfair.storage.folder import Folder
 
 REPOSITORY = Path(__file__).parents[2]
 SMALL_VAE = {"kind": "mult-vae", "epochs": 12, "hidden": 48, "latent": 16, "learning_rate": 0.01}

@@ -5,22 +5,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from distfair import parts
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.cells import Cell
-from distfair.core.hashing import keys_of
-from distfair.core.inputs import Catalogue, Plan, Shard
-from distfair.core.providers import tolerance
-from distfair.core.sparse import Rows
+from distfair import components
+from distfair.cells import Cell
+from distfair.compute.hashing import keys_of
+from distfair.compute.sparse import CSR
+from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.inputs import Catalogue, Plan, Shard
+from distfair.engine.providers import tolerance
 
-METRICS = tuple(parts.built_in("metrics"))
+METRICS = tuple(components.built_in("metrics"))
 
 
 def rows_of(mappings, width):
     """From one {column: value} or set of columns for each row."""
     mappings = [row if isinstance(row, dict) else dict.fromkeys(row, 1) for row in mappings]
     entries = [(row, column, value) for row, mapping in enumerate(mappings) for column, value in mapping.items()]
-    return Rows.from_pairs(*np.array(entries).reshape(-1, 3).T, (len(mappings), width))
+    return CSR.from_pairs(*np.array(entries).reshape(-1, 3).T, (len(mappings), width))
 
 
 def plan_of(noises=(), rerankers=(), **settings):

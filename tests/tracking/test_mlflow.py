@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import distfair
-from distfair.core.cells import Cell
-from distfair.results.run import is_cell
+from distfair.cells import Cell
+from distfair.runs.run import is_cell
 from distfair.tracking import store
 from tests.support.processes import BIN, free_port, kill_tree, serving, start, wait_until
 from tests.support.project import SMALL_VAE, assert_refused

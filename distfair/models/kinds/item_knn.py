@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
 from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
@@ -27,7 +27,7 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
 class ItemNeighbours:
     similarity: csr_matrix
 
-    def scores(self, history: Rows) -> np.ndarray:
+    def scores(self, history: CSR) -> np.ndarray:
         return (binary(history) @ self.similarity).toarray()
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from distfair.common import console
-from distfair.core.arrays import large_product, tensor
-from distfair.core.autoencoder import Autoencoder
-from distfair.core.sparse import Rows
+from distfair.compute.arrays import large_product, tensor
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
+from distfair.display import console
+from distfair.engine.autoencoder import Autoencoder
 from distfair.errors import InputError
 from distfair.job.model import Model
 from distfair.models.accuracy import Judge
@@ -45,7 +45,7 @@ class _MultinomialLoss(torch.autograd.Function):
 
 
 class Trainer:
-    def __init__(self, rows: Rows, options: Model, seed: int, device: str) -> None:
+    def __init__(self, rows: CSR, options: Model, seed: int, device: str) -> None:
         self.rows, self.options, self.device, self.steps = rows, options, torch.device(device), 0
         self.order, self.random = np.random.default_rng(seed), torch.Generator(device).manual_seed(seed)
         self.batch = options.batch_size or min(PUBLISHED_BATCH, max(LEAST_BATCH, len(rows) // LEAST_STEPS_PER_EPOCH))
@@ -76,7 +76,7 @@ class Trainer:
             losses.append(loss.detach())
         return torch.stack(losses).mean().item()
 
-    def loss(self, batch: Rows) -> Tensor:
+    def loss(self, batch: CSR) -> Tensor:
         starts, users, items = (
             tensor(part, self.device).long() for part in (batch.starts, batch.row_of_entry, batch.columns)
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
 from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
@@ -19,7 +19,7 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
 class Popularity:
     counts: np.ndarray
 
-    def scores(self, history: Rows) -> np.ndarray:
+    def scores(self, history: CSR) -> np.ndarray:
         return np.tile(self.counts, (len(history), 1))
 
 

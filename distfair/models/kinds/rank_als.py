@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from distfair.common import console, hardware
-from distfair.core.sparse import Rows
+from distfair.compute import hardware
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
+from distfair.display import console
 from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.least_squares import EXACT, ROUGH, LeastSquares
@@ -40,7 +41,7 @@ class RankFactors:
         """The best p for each row, given the item factors."""
         return self.system.solve(chosen, np.diff(chosen.indptr), chosen @ self.centred, tolerance, threads)
 
-    def scores(self, history: Rows) -> np.ndarray:
+    def scores(self, history: CSR) -> np.ndarray:
         return self.users(binary(history)).astype(np.float32) @ self.factors.T
 
 

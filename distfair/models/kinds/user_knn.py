@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from distfair.core.sparse import Rows
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
 from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
@@ -23,7 +23,7 @@ class UserNeighbours:
     norms: np.ndarray
     neighbours: int
 
-    def scores(self, history: Rows) -> np.ndarray:
+    def scores(self, history: CSR) -> np.ndarray:
         users, cosines = zip(
             *(self._nearest(history[user : user + 1].columns) for user in range(len(history))), strict=True
         )

@@ -7,8 +7,8 @@ is the exact solution, given the item factors q.
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from distfair.common import hardware
-from distfair.core.sparse import Rows
+from distfair.compute import hardware
+from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
 from distfair.job.model import Model
 from distfair.models.kinds import Arrays, Fit, require_shape
@@ -40,7 +40,7 @@ class WeightedFactors:
         self.factors, self.confidence, exact = factors, confidence, factors.astype(float)
         self.system = LeastSquares(np.sqrt(confidence - 1) * exact, exact.T @ exact, penalty)
 
-    def scores(self, history: Rows) -> np.ndarray:
+    def scores(self, history: CSR) -> np.ndarray:
         chosen = binary(history)
         users = self.system.solve(chosen, np.ones(len(history)), self.confidence * (chosen @ self.factors))
         return users.astype(np.float32) @ self.factors.T

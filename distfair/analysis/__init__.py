@@ -1,0 +1,1 @@
+"""What a run finds across all lists: exposure, and the exact optimum."""

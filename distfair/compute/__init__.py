@@ -1,0 +1,1 @@
+"""Array steps and compiled loops, for the CPU and for GPUs."""

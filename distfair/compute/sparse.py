@@ -1,0 +1,64 @@
+"""Sparse rows, as plain arrays that Ray shares and kernels read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class CSR:
+    """A CSR matrix. Within a row, columns ascend and none repeats."""
+
+    starts: np.ndarray  # int64, one more than there are rows
+    columns: np.ndarray  # int32
+    values: np.ndarray  # float32
+    width: int
+
+    @classmethod
+    def from_pairs(
+        cls, rows: np.ndarray, columns: np.ndarray, values: np.ndarray | None, shape: tuple[int, int]
+    ) -> "CSR":
+        """From distinct (row, column) pairs in any order. Values are 1 unless given."""
+        order = np.argsort(np.asarray(rows, np.int64) * shape[1] + np.asarray(columns, np.int64))
+        values = np.ones(len(order), np.float32) if values is None else np.asarray(values, np.float32)[order]
+        starts = _starts(np.bincount(np.asarray(rows, np.int64), minlength=shape[0]))
+        return cls(starts, np.asarray(columns, np.int32)[order], values, shape[1])
+
+    @classmethod
+    def empty(cls, rows: int, width: int) -> "CSR":
+        return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32), width)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "CSR":
+        """Consecutive rows, as views; or the rows that an array of indices names, as a copy."""
+        if isinstance(rows, slice):
+            first, last, _ = rows.indices(len(self))
+            span = slice(self.starts[first], self.starts[last])
+            return CSR(self.starts[first : last + 1] - span.start, self.columns[span], self.values[span], self.width)
+        sizes = self.starts[rows + 1] - self.starts[rows]
+        starts = _starts(sizes)
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
+        return CSR(starts, self.columns[entries], self.values[entries], self.width)
+
+    def keep(self, entries: np.ndarray) -> "CSR":
+        """With only the entries that a mask marks."""
+        return CSR(_starts(entries)[self.starts], self.columns[entries], self.values[entries], self.width)
+
+    def also_in(self, other: "CSR") -> np.ndarray:
+        """Marks the entries that `other`, of the same shape, has too."""
+        ours, theirs = (rows.row_of_entry * np.int64(self.width) + rows.columns for rows in (self, other))
+        return np.append(theirs, -1)[np.searchsorted(theirs, ours)] == ours
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def row_of_entry(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])

@@ -1,0 +1,110 @@
+"""Who owns each item, as bit sets, and how many providers a list covers."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distfair.compute.arrays import split, tensor, worker_count
+from distfair.compute.kernels import add, bit_count, helper, kernel, tasks
+from distfair.compute.sparse import CSR
+from distfair.engine.inputs import Catalogue
+
+
+class Providers:
+    """`bits` is (starts, words, masks): an item's entries say which bits of which 64-bit words are its providers."""
+
+    def __init__(self, catalogue: Catalogue, device: torch.device) -> None:
+        owners = catalogue.owners
+        self.count, self.words = owners.width, owners.width // 64 + 1
+        self.one_each = bool(owners.sizes.max(initial=0) <= 1)
+        self.weights = tensor(np.zeros(0) if catalogue.weights is None else catalogue.weights, device)
+
+        # Every item gets an entry, even an empty one, so that the loops over entries are predictable.
+        unowned = np.flatnonzero(owners.sizes == 0)
+        slots = np.concatenate(
+            [owners.row_of_entry * np.int64(self.words) + owners.columns // 64, unowned * self.words]
+        )
+        entries, entry_of_slot = np.unique(slots, return_inverse=True)
+        masks = np.zeros(len(entries), np.int64)
+        np.bitwise_or.at(masks, entry_of_slot[: len(owners.columns)], np.int64(1) << owners.columns % 64)
+        starts = np.searchsorted(entries, np.arange(len(owners) + 1) * self.words)
+        parts = starts.astype(np.uint32), (entries % self.words).astype(np.uint32), masks
+        self.bits = tuple(tensor(part, device) for part in parts)
+
+    def empty_sets(self, workers: int) -> Tensor:
+        return self.weights.new_zeros(workers, self.words, dtype=torch.int64)
+
+    def count_in(self, lists: Tensor, items: Tensor, length: Tensor, totals: Tensor) -> None:
+        """Add the distinct providers of each list [users, rounds, ≥ length] to its user's total."""
+        if self.count:
+            workers = worker_count(lists, lists.shape[0] * lists.shape[1], 8 * self.words)
+            _count_distinct(lists, items, length, self.bits, self.empty_sets(workers), totals)
+
+
+@helper
+def cover(bits: Any, item: int, covered: Any) -> int:
+    """Add the item's providers to the set; return how many were new."""
+    starts, words, masks = bits
+    if len(covered) == 1:
+        mask, before = masks[np.uint32(item)], covered[0]
+        covered[0] = before | mask
+        return bit_count(mask & ~before)
+    new, entry = 0, starts[item]
+    while entry < starts[item + 1]:
+        new += bit_count(masks[entry] & ~covered[words[entry]])
+        covered[words[entry]] |= masks[entry]
+        entry += np.uint32(1)
+    return new
+
+
+@helper
+def forget(bits: Any, item: int, covered: Any) -> None:
+    """Clear the words that the item touches. Doing so for all that were added empties the set."""
+    starts, words, _ = bits
+    for entry in range(starts[item], starts[item + 1]):
+        covered[words[entry]] = 0
+
+
+@kernel
+def _count_distinct(lists: Any, items: Any, length: Any, bits: Any, sets: Any, totals: Any) -> None:
+    for worker in tasks(len(sets)):
+        covered = sets[worker]
+        for task in range(worker, lists.shape[0] * lists.shape[1], len(sets)):
+            user, turn = split(task, lists.shape[1])
+            listed, distinct, word = lists[user, turn], 0, 0
+            if len(covered) == 1:  # An item's one entry is its own number, and the set fits a register.
+                for position in range(length[user]):
+                    word |= bits[2][np.uint32(items[user, np.uint32(listed[position])])]
+                distinct = bit_count(word)
+            else:
+                for position in range(length[user]):
+                    distinct += cover(bits, items[user, listed[position]], covered)
+                for position in range(length[user]):
+                    forget(bits, items[user, listed[position]], covered)
+            add(totals, user, np.float64(distinct))
+
+
+def tolerance(history: CSR, owners: CSR) -> np.ndarray:
+    """Liu and Burke's tau: the entropy, in nats, of the providers' shares of each user's ratings."""
+    tau = torch.zeros(len(history), dtype=torch.float64)
+    parts = history.starts, history.columns, history.values, owners.starts, owners.columns
+    _entropy(tau, *(tensor(part, tau.device) for part in parts), tau.new_zeros(owners.width))
+    return tau.numpy()
+
+
+@kernel
+def _entropy(tau: Any, starts: Any, items: Any, ratings: Any, owner_starts: Any, owners: Any, mass: Any) -> None:
+    for user in range(len(tau)):
+        total = 0.0
+        for entry in range(starts[user], starts[user + 1]):
+            rating = max(ratings[entry], 0)  # A share cannot be negative.
+            for owner in owners[owner_starts[items[entry]] : owner_starts[items[entry] + 1]]:
+                mass[owner] += rating
+                total += rating
+        for item in items[starts[user] : starts[user + 1]]:
+            for owner in owners[owner_starts[item] : owner_starts[item + 1]]:
+                if mass[owner] > 0:
+                    tau[user] -= mass[owner] / total * np.log(mass[owner] / total)
+                    mass[owner] = 0

@@ -1,1 +1,0 @@
-"""The run folder: writing it, resuming it, summarising it and opening it."""

@@ -1,0 +1,1 @@
+"""The run folder: its record, its lock, and opening it."""

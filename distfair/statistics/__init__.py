@@ -1,0 +1,1 @@
+"""Means, intervals and tests: the summary, the decision, and comparisons between runs."""

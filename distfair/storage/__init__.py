@@ -1,0 +1,1 @@
+"""Files on a local disk or in object storage, their digests, and URIs without secrets."""

@@ -1,0 +1,164 @@
+"""Property tests: the fast path against the literal definitions."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from distfair.engine.autoencoder import _activate
+from distfair.engine.draws import uniforms
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.rounds import Rounds
+from distfair.engine.tally import RankingCounter, Tally
+from distfair.engine.users import QUANTUM
+from distfair.noise import gaussian
+from tests.support import definitions
+from tests.support.worlds import METRICS, autoencoder, plan_of, rows_of, world
+
+worlds = st.builds(
+    world,
+    seed=st.integers(0, 10**6),
+    items=st.sampled_from([14, 40]),
+    providers=st.sampled_from([0, 1, 3, 9, 150]),
+    most_owners=st.sampled_from([1, 1, 2, 5]),
+    weighted=st.booleans(),
+    ties=st.booleans(),
+)
+lambdas = st.lists(st.sampled_from([0, *np.geomspace(0.003, 300, 40)]), min_size=1, max_size=14, unique=True)
+
+
+def rounds_of(sweep, cell, user):
+    """One user's noisy scores and probabilities, by candidate."""
+    blocks = [rounds for _, rounds in sweep.rounds(cell.noise, [cell.scale])]
+    count = int(sweep.users.count[user])
+    parts = [(rounds.scores, rounds.by_candidate(rounds.probability)) for rounds in blocks]
+    return [torch.cat(part, 1)[user, :, :count].double().cpu().numpy() for part in zip(*parts, strict=True)]
+
+
+def literal_lists(case, user, cell, candidates, scores, probabilities, k):
+    providers, weights = case.catalogue.owners.width, case.catalogue.weights
+    strength = (cell.strength or 0) * (case.shard.tau[user] if cell.reranker == "pfar" else 1)
+    strength = strength / max(providers, 1) if weights is None else strength
+    owners = [case.owners[item] for item in candidates]
+    return [
+        definitions.far_list(s, p, owners, weights, strength, k) for s, p in zip(scores, probabilities, strict=True)
+    ]
+
+
+@settings(max_examples=80)
+@given(worlds, lambdas, st.integers(1, 14), st.sampled_from(["softmax", "minmax"]), st.sampled_from([0.5, 1]))
+def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patience):
+    items, providers = len(case.catalogue), case.catalogue.owners.width
+    rerankers = [(kind, value) for kind in ("far", "pfar") for value in lambdas]
+    plan = plan_of([("gumbel", 1)], rerankers, k=k, rounds=3, candidates=14, relevance=relevance, patience=patience)
+    evaluator = Evaluator(plan, None, case.catalogue, device)
+    values, exposure = evaluator.measure(case.shard)
+    [(_, sweep)] = evaluator.batches(case.shard)
+    slots, attention = np.zeros((2, items, len(plan.cells)))
+
+    for user, given_scores in enumerate(case.scores):
+        dense = [given_scores.get(item, -np.inf) for item in range(items)]
+        candidates = definitions.best_unseen(dense, case.histories[user], plan.candidates)
+        assert sweep.users.items[user, : sweep.users.count[user]].tolist() == candidates
+        assert case.shard.tau[user] == pytest.approx(definitions.tau(case.histories[user], case.owners))
+        noiseless = np.array([dense[item] for item in candidates])
+        drawn = {cell.noise: rounds_of(sweep, cell, user) for cell in plan.cells if cell.reranker == "none"}
+        for scores, probabilities in drawn.values():
+            assert np.allclose(probabilities, [definitions.probability(row, relevance) for row in scores], atol=1e-6)
+
+        for index, cell in enumerate(plan.cells):
+            lists = literal_lists(case, user, cell, candidates, *drawn[cell.noise], k)
+            expected = definitions.list_metrics(
+                lists, candidates, noiseless, case.truths[user], set(given_scores), case.owners, providers, k,
+                patience, relevance,
+            )  # fmt: skip
+            if cell.reranker == "none":
+                expected |= definitions.paper_metrics(drawn[cell.noise][0], noiseless)
+            wanted = [expected.get(name, np.nan) for name in METRICS]
+            np.testing.assert_allclose(
+                values[:, user, index], wanted, atol=3e-6, rtol=3e-6, err_msg=f"{cell} {METRICS}"
+            )
+            for chosen in lists:
+                listed = [candidates[candidate] for candidate in chosen]
+                slots[listed, index] += 1
+                attention[listed, index] += definitions.attention(len(chosen), patience) / plan.rounds
+
+    summed = np.zeros((items, 2, len(plan.cells)))
+    summed[exposure.items] = exposure.sums
+    np.testing.assert_array_equal(summed[:, 0], slots)
+    np.testing.assert_allclose(summed[:, 1] * QUANTUM, attention, atol=1e-6)
+
+
+@given(
+    st.builds(world, st.integers(0, 10**6), items=st.sampled_from([14, 400]), ties=st.booleans()),
+    st.sampled_from([0.05, 0.4, 3]),
+    st.integers(1, 14),
+    st.sampled_from(["softmax", "minmax"]),
+    st.sampled_from([[], [("gumbel", 0.5)]]),
+)
+def test_equity(device, case, strength, k, relevance, noises):
+    plan = plan_of(noises, [("equity", strength)], k=k, rounds=8, candidates=len(case.catalogue), relevance=relevance)
+    evaluator, cell = Evaluator(plan, None, case.catalogue, device), plan.cells[-1]
+    [lists], [(_, sweep)] = evaluator.lists(case.shard, cell), evaluator.batches(case.shard)
+    for user, scores in enumerate(case.scores):
+        items, rounds = np.array(sorted(scores), int), rounds_of(sweep, cell, user)[0]
+        noiseless = np.array([scores[item] for item in items])
+        expected = definitions.equity_lists(rounds, noiseless, strength, k, plan.patience, relevance)
+        assert lists.item[lists.user == user].tolist() == items[np.array(expected, int)].ravel().tolist()
+
+
+@given(worlds, st.sampled_from(["far", "pfar"]), st.floats(0, 20), st.integers(1, 12))
+def test_lists_that_are_handed_over(device, case, kind, strength, k):
+    plan = plan_of([("gumbel", 0.5)], [(kind, strength)], k=k)
+    evaluator = Evaluator(plan, None, case.catalogue, device)
+    [lists], [(_, sweep)] = evaluator.lists(case.shard, plan.cells[-1]), evaluator.batches(case.shard)
+    for user in range(len(case.shard)):
+        candidates = sweep.users.items[user, : sweep.users.count[user]].tolist()
+        expected = literal_lists(case, user, plan.cells[-1], candidates, *rounds_of(sweep, plan.cells[-1], user), k)
+        assert lists.item[lists.user == user].tolist() == [candidates[at] for chosen in expected for at in chosen]
+
+
+@pytest.mark.parametrize("candidates", [8, 60], ids=["gathered", "whole catalogue"])
+@pytest.mark.parametrize("depth", [(), (16,), (12, 20)], ids=["linear", "usual", "deep"])
+def test_decoding_the_candidates_alone(device, depth, candidates):
+    case, model = world(1, users=6, items=60), autoencoder(np.random.default_rng(0), 60, depth, depth)
+    plan = plan_of([("gaussian", 0.5), ("gaussian", 2), ("uniform", 1)], candidates=candidates)
+    [(_, sweep)] = Evaluator(plan, model, case.catalogue, device).batches(case.shard)
+    places = torch.arange(6, device=device).expand(6, -1)
+    for user, history in enumerate(case.histories):
+        chosen = definitions.best_unseen(definitions.autoencoder(model, history, 0, 0), history, candidates)
+        assert sweep.users.items[user, : len(chosen)].tolist() == chosen
+        for cell in plan.cells:
+            epsilon = uniforms(sweep.users.keys, cell.noise, range(plan.rounds), places)
+            epsilon = (gaussian.epsilon(epsilon) if cell.noise == "gaussian" else epsilon)[user].cpu().numpy()
+            expected = definitions.autoencoder(model, history, epsilon, cell.scale or 0)[:, chosen]
+            np.testing.assert_allclose(rounds_of(sweep, cell, user)[0], expected, atol=5e-5, rtol=1e-5)
+
+
+def test_tanh_is_as_exact_as_float32(device):
+    inputs = torch.cat([torch.linspace(-12, 12, 200_001), torch.tensor([-1e30, 1e30, 1e-30])]).to(device)[None, None]
+    result = torch.empty_like(inputs)
+    _activate(torch.zeros_like(inputs[0]), inputs, np.float32(1), result)
+    assert (result - inputs.double().tanh()).abs().max() < 4e-7
+
+
+def test_paper_metrics_match_the_published_code(shared):
+    for golden in json.loads((shared / "golden/paper_metrics.json").read_text())["cases"]:
+        count = len(golden["noiseless"])
+        case, plan = world(0, users=1, items=count), plan_of([("gumbel", 1)], candidates=count)
+        shard = type(case.shard)(
+            **vars(case.shard) | {"scores": rows_of([dict(enumerate(golden["noiseless"]))], count)}
+        )
+        evaluator = Evaluator(plan, None, case.catalogue)
+        [(_, sweep)] = evaluator.batches(shard)
+        tally, values = Tally(sweep.users), torch.empty(len(METRICS), 1, 2)
+        for cell, scores in enumerate([[golden["noiseless"]], golden["rounds"]]):
+            counter = RankingCounter(sweep.users)
+            counter.add_rounds(Rounds(torch.tensor([scores]), sweep.users.count, "softmax"))
+            tally.settle(cell, counter)
+        evaluator.apply_metrics(tally, values)
+        for name in ("paper_unfairness", "paper_ndcg"):
+            assert values[METRICS.index(name), 0, 1].item() == pytest.approx(golden[name], abs=1e-6)
