@@ -1,6 +1,6 @@
 """Sparse rows, as plain arrays that Ray shares and kernels read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class CSR:
     def keep(self, entries: np.ndarray) -> "CSR":
         """With only the entries that a mask marks."""
         return CSR(_starts(entries)[self.starts], self.columns[entries], self.values[entries], self.width)
+
+    def first_columns(self, width: int) -> "CSR":
+        """Without the columns from `width` on."""
+        return self if width == self.width else replace(self.keep(self.columns < width), width=width)
 
     def also_in(self, other: "CSR") -> np.ndarray:
         """Marks the entries that `other`, of the same shape, has too."""

@@ -1,6 +1,6 @@
 """Mult-VAE (Liang et al. 2018) at evaluation time: sparse encoding, and decoding of the candidates alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,10 @@ from torch import Tensor
 from distfair.compute.arrays import linear, on_gpu, split, tensor
 from distfair.compute.kernels import fusing_helper, kernel, lanes, rows
 from distfair.compute.sparse import CSR
+from distfair.engine.candidates import Candidates, best_of, hide
+from distfair.engine.inputs import Shard
+from distfair.engine.sources import CatalogueScorer, Traits, catalogue_traits
+from distfair.errors import InputError
 
 # With more candidates than this share of the catalogue, copying their weights costs more than decoding it all.
 GATHER_SHARE = 0.25
@@ -26,6 +30,43 @@ class Autoencoder:
     def width(self) -> int:
         return max(weight.shape[1] for weight, _ in self.decoder)
 
+    @property
+    def traits(self) -> Traits:
+        weights = sum(weight.size for weight, _ in [*self.encoder, *self.decoder])
+        traits = catalogue_traits(len(self.decoder[-1][1]), weights - self.encoder[0][0].size, 4 * weights)
+        return replace(traits, latent=self.decoder[0][0].shape[1], hidden=self.width)
+
+    def on(self, device: torch.device) -> "Encoder":
+        return Encoder(Network(self, device))
+
+
+@dataclass(frozen=True)
+class Encoder(CatalogueScorer):
+    network: "Network"
+
+    def item_scores(self, shard: Shard) -> Tensor:
+        return self.network.scores(self.network.encode(shard.history)[0])
+
+    def candidates(self, shard: Shard, wanted: int) -> Candidates:
+        mu, sigma = self.network.encode(shard.history)
+        if not bool((sigma < 1e15).all()):
+            raise InputError("model: gives a NaN or vast variance. Train it again, or check its weights.")
+        best = best_of(hide(self.network.scores(mu), shard.history), wanted)
+        return replace(best, latent=Posterior(self.network, mu, sigma))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    network: "Network"
+    mu: Tensor
+    sigma: Tensor
+
+    def of(self, users: slice) -> "Posterior":
+        return Posterior(self.network, self.mu[users], self.sigma[users])
+
+    def decoder(self, items: Tensor, valid: Tensor) -> "Decoder":
+        return Decoder(self.network, self.mu, self.sigma, items, valid)
+
 
 class Network:
     """An autoencoder on a device."""
@@ -40,6 +81,7 @@ class Network:
     def encode(self, history: CSR) -> tuple[Tensor, Tensor]:
         """Each user's mu and sigma."""
         (table, bias), *others = self.encoder
+        history = history.first_columns(len(table))
         columns, starts = tensor(history.columns, self.device), tensor(history.starts[:-1], self.device).int()
         norms = tensor(np.sqrt(history.sizes.clip(1), dtype=np.float32), self.device)
         hidden = torch.nn.functional.embedding_bag(columns, table, starts, mode="sum") / norms[:, None] + bias
@@ -67,6 +109,7 @@ class Decoder:
 
     def __init__(self, network: Network, mu: Tensor, sigma: Tensor, items: Tensor, valid: Tensor) -> None:
         self.network, self.sigma, self.items = network, sigma, items.long()
+        self.width = sigma.shape[1]
         *self.hidden_layers, (self.weight, bias) = network.decoder
         self.centre = network.apply(self.hidden_layers[0], mu) if self.hidden_layers else mu
         self.bias = bias[self.items].masked_fill_(~valid, -torch.inf)[:, None]

@@ -1,7 +1,7 @@
 """Each user's best unseen items."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,21 +13,61 @@ from distfair.compute.sparse import CSR
 from distfair.errors import InputError
 
 
+class LatentDecoder(Protocol):
+    """Scores some users' candidates at `z = mu + scale · epsilon · sigma`."""
+
+    @property
+    def width(self) -> int:
+        """Of z."""
+
+    def project(self, epsilon: Tensor) -> Tensor:
+        """The part of the work that all scales share. `epsilon` is [users, rounds, width], and may be overwritten."""
+
+    def scores(self, projected: Tensor, scale: float) -> Tensor:
+        """[users, rounds, candidates]"""
+
+
+class LatentUsers(Protocol):
+    """Some users' places in a latent space."""
+
+    def of(self, users: slice) -> "LatentUsers": ...
+
+    def decoder(self, items: Tensor, valid: Tensor) -> LatentDecoder: ...
+
+
 @dataclass(frozen=True)
 class Candidates:
-    """In the model's column order. A user's first `count` are real; the rest score −inf."""
+    """In the catalogue's column order. A user's first `count` are real; the rest score −inf."""
 
     items: Tensor  # int32 [users, candidates]
     scores: Tensor
     count: Tensor  # int32 [users]
+    latent: LatentUsers | None = None
 
     def of(self, users: slice) -> "Candidates":
-        return Candidates(self.items[users], self.scores[users], self.count[users])
+        latent = self.latent.of(users) if self.latent else None
+        return Candidates(self.items[users], self.scores[users], self.count[users], latent)
+
+    def decoder(self) -> LatentDecoder:
+        assert self.latent, "latent noise needs a source with a latent space"
+        return self.latent.decoder(self.items, self.scores > -torch.inf)
+
+
+def hide(scores: Tensor, history: CSR) -> Tensor:
+    """Sets the history's scores to −inf, in place."""
+    history = history.first_columns(scores.shape[1])
+    _hide(scores, tensor(history.starts, scores.device), tensor(history.columns, scores.device))
+    return scores
 
 
 def best_unseen(scores: Tensor, history: CSR, wanted: int) -> Candidates:
-    """From the scores of the whole catalogue, which are overwritten."""
-    _hide(scores, tensor(history.starts, scores.device), tensor(history.columns, scores.device))
+    return best_of(hide(scores, history), wanted)
+
+
+def best_of(scores: Tensor, wanted: int) -> Candidates:
+    """From a score for each item."""
+    if wanted > scores.shape[1]:
+        scores = torch.nn.functional.pad(scores, (0, wanted - scores.shape[1]), value=-torch.inf)
     return _best(scores, wanted)
 
 
