@@ -1,0 +1,1 @@
+"""Policies across users: one price for each provider, fitted over all users and added to each item's worth."""
