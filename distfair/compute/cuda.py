@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
 from numba import cuda
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
 from distfair.compute import kernels
 
@@ -59,16 +59,14 @@ def for_gpu(function: Any) -> FunctionType:
     """The same code, with each helper that it calls replaced by its GPU form."""
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
-        if isinstance(scope.get(name), Dispatcher):
+        if is_jitted(scope.get(name)):
             scope[name] = _device_function(scope[name])
-    twin = FunctionType(function.__code__, scope, function.__name__)
-    twin.__qualname__ = f"{function.__name__}_cuda"  # Its own file in Numba's cache.
-    return twin
+    return kernels.named_by_sources(function, scope, list(_GPU_FORMS.values()))
 
 
 @cache
 def _compiled(function: Callable[..., None]) -> Any:
-    return cuda.jit(for_gpu(function), cache=True)
+    return kernels.with_cache(partial(cuda.jit, for_gpu(function)))
 
 
 @cache

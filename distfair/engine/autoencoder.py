@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.compute.arrays import linear, on_gpu, split, tensor
-from distfair.compute.kernels import fusing_helper, kernel, lanes, rows
+from distfair.compute.devices import on_gpu, tensor
+from distfair.compute.kernels import fusing_helper, kernel, lanes, rows, split
+from distfair.compute.products import linear
 from distfair.compute.sparse import CSR
 from distfair.engine.candidates import Candidates, best_of, hide
 from distfair.engine.inputs import Shard

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.compute.arrays import largest, tensor
+from distfair.compute.devices import tensor
 from distfair.compute.kernels import kernel, lanes, rows, tasks
+from distfair.compute.sorting import largest
 from distfair.compute.sparse import CSR
 from distfair.errors import InputError
 

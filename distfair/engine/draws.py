@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from distfair.compute import hashing
-from distfair.compute.arrays import split
-from distfair.compute.kernels import helper, kernel, lanes, rows
+from distfair.compute.kernels import helper, kernel, lanes, rows, split
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _mix = helper(hashing.mix)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.compute.arrays import tensor
+from distfair.compute.devices import tensor
 from distfair.compute.sparse import CSR
 from distfair.engine.candidates import Candidates, best_given, best_of, hide
 from distfair.engine.inputs import Shard

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 
-from distfair.compute.arrays import tensor
+from distfair.compute.devices import tensor
 from distfair.compute.kernels import summing_kernel
 
 # Of the residual, relative to the target. The first is far below float32's last digit.

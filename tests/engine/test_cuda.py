@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from distfair.compute import hardware
-from distfair.compute.arrays import linear
+from distfair.compute.products import linear
 from distfair.engine.evaluator import Evaluator
 from distfair.engine.users import QUANTUM
 from tests.benchmarks.workload import generate

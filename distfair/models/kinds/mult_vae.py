@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from distfair.compute.arrays import large_product, tensor
+from distfair.compute.devices import tensor
+from distfair.compute.products import large_product
 from distfair.compute.sparse import CSR
 from distfair.data.dataset import Training
 from distfair.display import console
