@@ -1,0 +1,114 @@
+"""Each list's candidates with their worth, and the lists that given prices make of them.
+
+The fit spends nearly all of its time here. Lists lie side by side in blocks, so that one instruction serves many
+of them on a CPU, and a warp reads adjacent values on a GPU.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distfair.compute.arrays import split, worker_count
+from distfair.compute.kernels import add, helper, kernel, lanes, rows
+from distfair.engine.users import QUANTUM
+
+BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Offers:
+    """[blocks, candidates, BLOCK], with each list's candidates from the best to the worst."""
+
+    worth: Tensor  # float32; −inf for padding
+    bundle: Tensor  # int32: whose price it gets
+    jitter: Tensor  # int8
+    length: Tensor  # int32 [blocks, BLOCK]
+
+    @classmethod
+    def of(cls, worth: Tensor, bundle: Tensor, jitter: Tensor, length: Tensor) -> "Offers":
+        """From [lists, candidates], and the length of each list."""
+        padding = -len(worth) % BLOCK
+
+        def in_blocks(values: Tensor) -> Tensor:
+            padded = torch.nn.functional.pad(values, (0, 0, 0, padding))
+            return padded.view(-1, BLOCK, values.shape[1]).mT.contiguous()
+
+        return cls(in_blocks(worth), in_blocks(bundle), in_blocks(jitter), in_blocks(length[:, None])[:, 0])
+
+    @property
+    def bytes(self) -> int:
+        return sum(part.nbytes for part in vars(self).values())
+
+    def add_totals(self, prices: Tensor, jitter_unit: float, attention: Tensor, totals: Tensor) -> None:
+        """For each row of prices [settings, bundles], add each bundle's attention and then the lists' worth.
+
+        `totals` is int64 [settings, bundles + 1], in QUANTUMs.
+        """
+        weights = attention, 1 / (QUANTUM * attention.cumsum(0))
+        scratch = self._scratch(len(prices), len(attention))
+        _add_totals(prices, np.float32(jitter_unit), tuple(vars(self).values()), weights, scratch, totals)
+
+    def lists(self, prices: Tensor, jitter_unit: float, k: int) -> Tensor:
+        """[lists, k]: the places among the candidates that one row of prices picks. Padded lists follow."""
+        picks = self.bundle.new_zeros(len(self.worth), BLOCK, k)
+        _pick(prices, np.float32(jitter_unit), tuple(vars(self).values()), self._scratch(1, k), picks)
+        return picks.flatten(0, 1)
+
+    def _scratch(self, settings: int, k: int) -> Tensor:
+        workers = worker_count(self.worth, settings * len(self.worth), 8 * (k + 1) * BLOCK)
+        return self.worth.new_empty(workers, k + 1, BLOCK, dtype=torch.int64)
+
+
+@helper
+def _choose(prices: Any, jitter_unit: Any, offers: Any, block: int, best: Any) -> None:
+    """Leave in `best[position]` the key of each list's pick. Keys order by value, then by the earlier candidate."""
+    k, keys = len(best) - 1, best[len(best) - 1]
+    for candidate in range(offers[0].shape[1]):
+        worth, bundle, jitter = offers[0][block, candidate], offers[1][block, candidate], offers[2][block, candidate]
+        for lane in lanes(len(keys)):
+            keys[lane] = np.float32(prices[np.uint32(bundle[lane])]).view(np.int32)
+        for lane in lanes(len(keys)):
+            price = np.int32(keys[lane]).view(np.float32)
+            value = worth[lane] + price + np.float32(jitter[lane]) * (jitter_unit * min(abs(price), np.float32(1)))
+            bits = np.int64(np.float32(value).view(np.int32))
+            keys[lane] = ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32) - candidate
+        # An insertion sort without branches: each position keeps the better key, and hands on the other.
+        for position in range(min(candidate, k)):
+            held = best[position]
+            for lane in lanes(len(keys)):
+                held[lane], keys[lane] = max(held[lane], keys[lane]), min(held[lane], keys[lane])
+        if candidate < k:
+            for lane in lanes(len(keys)):
+                best[candidate, lane] = keys[lane]
+
+
+@kernel
+def _add_totals(prices: Any, jitter_unit: Any, offers: Any, weights: Any, scratch: Any, totals: Any) -> None:
+    (worth, bundle, _, length), (attention, per_attention) = offers, weights
+    for worker in rows(len(scratch)):
+        best = scratch[worker]
+        for task in range(worker, len(worth) * len(prices), len(scratch)):
+            block, setting = split(task, len(prices))
+            _choose(prices[setting], jitter_unit, offers, block, best)
+            for lane in lanes(BLOCK):
+                total = 0.0
+                for position in range(length[block, lane]):
+                    candidate = np.uint32(-best[position, lane] & 0xFFFFFFFF)
+                    received = attention[position] * per_attention[length[block, lane] - 1]
+                    add(totals, (setting, np.uint32(bundle[block, candidate, lane])), np.int64(received + 0.5))
+                    total += received * worth[block, candidate, lane]
+                add(totals, (setting, prices.shape[1]), np.int64(total + 0.5))
+
+
+@kernel
+def _pick(prices: Any, jitter_unit: Any, offers: Any, scratch: Any, picks: Any) -> None:
+    for worker in rows(len(scratch)):
+        best = scratch[worker]
+        for block in range(worker, len(picks), len(scratch)):
+            _choose(prices, jitter_unit, offers, block, best)
+            for lane in lanes(BLOCK):
+                for position in range(offers[3][block, lane]):
+                    picks[block, lane, position] = -best[position, lane] & 0xFFFFFFFF
