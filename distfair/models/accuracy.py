@@ -3,41 +3,51 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
+import torch
 
 from distfair.cells import BASELINE
 from distfair.compute import hardware
 from distfair.compute.hashing import keys_of
 from distfair.compute.sparse import CSR
-from distfair.data.population import in_columns
-from distfair.data.split import HeldOut
-from distfair.engine.autoencoder import Autoencoder
+from distfair.data.training import HeldOut
 from distfair.engine.evaluator import Evaluator
-from distfair.engine.inputs import Catalogue, Plan, Scorer, Shard
+from distfair.engine.inputs import Catalogue, Plan, Shard
+from distfair.engine.sources import CandidateSource
 
 MEASURES = (("ndcg", 100), ("recall", 20), ("recall", 50))
-MOST_USERS = 20_000
+MOST_USERS, LONGEST_LIST, SCORING_BYTES = 20_000, 100, 2**27
+# Decides which users are sampled, and so which epoch is kept. It must never change.
+SAMPLE_SALT = "judge"
 
 
-class Judge:
-    def __init__(self, held_out: HeldOut, items: pl.Series, device: str) -> None:
-        history, truth, _ = in_columns(held_out, items)
-        keys, usable = keys_of(held_out.history.users, 0, "judge"), np.flatnonzero(history.sizes * truth.sizes)
+class HeldOutUsers:
+    """A stable sample of those who have both history and truth."""
+
+    def __init__(self, held_out: HeldOut, device: str) -> None:
+        history, truth = held_out.history, held_out.truth
+        keys, usable = keys_of(held_out.users, 0, SAMPLE_SALT), np.flatnonzero(history.sizes * truth.sizes)
         users = usable[np.argsort(keys[usable])[:MOST_USERS]]
         self.shard = Shard(keys[users], history[users], truth[users], np.zeros(len(users)))
-        self.catalogue = Catalogue(np.zeros(len(items), np.uint64), CSR.empty(len(items), 0))
-        self.device = device if hardware.can_compile_for_gpu() else "cpu"
+        self.catalogue = Catalogue(np.zeros(history.width, np.uint64), CSR.empty(history.width, 0))
+        self.device = torch.device(device if hardware.can_compile_for_gpu() else "cpu")
 
-    def accuracy(self, model: Autoencoder | Scorer) -> dict[str, float]:
-        if not len(self.shard):
-            return {}
-        plan = Plan((BASELINE,), (), 100, 1, min(100, len(self.catalogue)), 1, "softmax", exposure=False)
-        # The catalogue is scored once. Each measure then reads the best hundred.
-        lists = Evaluator(plan, model, self.catalogue, self.device).lists(self.shard, BASELINE)
-        user, _, _, item, score = map(np.concatenate, zip(*lists, strict=True))
-        scored = replace(self.shard, scores=CSR.from_pairs(user, item, score, (len(self.shard), len(self.catalogue))))
-        found = {}
+    def __len__(self) -> int:
+        return len(self.shard)
+
+    def accuracy(self, source: CandidateSource) -> dict[str, float]:
+        """The catalogue is scored once. Each measure then reads the best hundred."""
+        wanted, found = min(LONGEST_LIST, len(self.catalogue)), {}
+        scored = replace(self.shard, scores=self._best(source, wanted))
         for metric, k in MEASURES:
-            evaluator = Evaluator(replace(plan, metrics=(metric,), k=k), None, self.catalogue)
-            found[f"{metric}_{k}"] = float(evaluator.measure(scored).values.mean(dtype=float))
+            plan = Plan((BASELINE,), (metric,), k, 1, wanted, 1, "softmax", exposure=False)
+            values, _ = Evaluator(plan, None, self.catalogue).measure(scored)
+            found[f"{metric}_{k}"] = float(values.mean(dtype=float))
         return found
+
+    def _best(self, source: CandidateSource, wanted: int) -> CSR:
+        scorer, size = source.on(self.device), max(1, SCORING_BYTES // source.traits.bytes_per_user)
+        parts = [scorer.candidates(self.shard[first : first + size], wanted) for first in range(0, len(self), size)]
+        items = torch.cat([part.items for part in parts]).cpu().numpy()
+        scores = torch.cat([part.scores for part in parts]).cpu().numpy()
+        padded = CSR(np.arange(len(self) + 1) * wanted, items.ravel(), scores.ravel(), len(self.catalogue))
+        return padded.keep(padded.values > -np.inf)

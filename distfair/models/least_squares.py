@@ -1,6 +1,9 @@
 """The linear system that a factor model solves for each user or item, by conjugate gradients."""
 
+from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +11,34 @@ import torch
 from scipy.sparse import csr_matrix
 
 from distfair.compute.devices import tensor
-from distfair.compute.kernels import summing_kernel
+from distfair.compute.kernels import REGROUPING, cpu_kernel
+from distfair.engine.factors import FactorModel, factor_traits
+from distfair.engine.inputs import Shard
+from distfair.engine.sources import Traits
+from distfair.models.kinds import DataSize
+from distfair.models.matrices import binary
 
 # Of the residual, relative to the target. The first is far below float32's last digit.
 EXACT, ROUGH = 1e-11, 1e-3
+
+
+def solving_traits(size: DataSize, width: int) -> Traits:
+    training_bytes = 48 * width * (size.users + size.items) + 24 * size.rows
+    return replace(factor_traits(size.items, width), training_bytes=training_bytes)
+
+
+class SolvedFactors(FactorModel):
+    """A factor model that solves for a user's vector from their history."""
+
+    @abstractmethod
+    def users(self, chosen: csr_matrix) -> np.ndarray:
+        """The best vector for each row, given the item factors."""
+
+    def user_vectors(self, shard: Shard) -> np.ndarray:
+        history = shard.history.first_columns(len(self.factors))
+        vectors = self.users(binary(history)).astype(np.float32)
+        vectors[history.sizes == 0] = np.nan
+        return vectors
 
 
 class LeastSquares:
@@ -40,7 +67,7 @@ class LeastSquares:
         return solutions @ self.basis.T
 
 
-@summing_kernel
+@partial(cpu_kernel, fastmath=REGROUPING)
 def _solve(
     solutions: Any, system: Any, penalty: float, tolerance: float, first: int, stride: int, scratch: Any
 ) -> None:

@@ -10,11 +10,10 @@ import polars as pl
 import safetensors.numpy
 import safetensors.torch
 
-from distfair.engine.autoencoder import Autoencoder
-from distfair.engine.inputs import Scorer
+from distfair.engine.sources import CandidateSource
 from distfair.errors import InputError
-from distfair.job.model import OPTIONS
-from distfair.models.kinds import Arrays, module_of
+from distfair.job.model import kind_named, kinds
+from distfair.models.kinds import Arrays
 from distfair.storage.digests import digest
 from distfair.storage.folder import Folder
 
@@ -26,18 +25,27 @@ FILES = ("weights.safetensors", "items.parquet", "model.json")
 class SavedModel:
     description: dict[str, Any]  # model.json
     items: pl.Series
-    scorer: Autoencoder | Scorer
+    source: CandidateSource
     digest: str
 
 
 def save(folder: Folder, kind: str, items: pl.Series, arrays: Arrays, **details: Any) -> None:
     table = io.BytesIO()
     items.alias("item").to_frame().write_parquet(table)
-    weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-    description = json.dumps({"format": FORMAT, "kind": kind, **details}, indent=1).encode()
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    description = {"format": FORMAT, "kind": kind, "digest": digest(kind, items, arrays), **details}
     # model.json comes last, so a folder that has it is whole.
-    for name, content in zip(FILES, (weights, table.getvalue(), description), strict=True):
+    contents = safetensors.numpy.save(arrays), table.getvalue(), json.dumps(description, indent=1).encode()
+    for name, content in zip(FILES, contents, strict=True):
         folder.write(name, content)
+
+
+def recipe_in(folder: Folder) -> str | None:
+    """The hash of the data and settings that the folder's model was trained with, if it tells."""
+    try:
+        return json.loads(folder.read("model.json"))["recipe"]
+    except (ValueError, KeyError, TypeError, OSError):
+        return None
 
 
 def load(folder: Folder) -> SavedModel:
@@ -48,26 +56,34 @@ def load(folder: Folder) -> SavedModel:
     try:
         description = _description(json.loads(folder.read(name)))
         name = "items.parquet"
-        items = _items(pl.read_parquet(folder.read(name)))
+        stored = pl.read_parquet(folder.read(name)).to_dict()["item"]
+        items = _items(stored)
         name = "weights.safetensors"
         arrays = _arrays(safetensors.torch.load(folder.read(name)))
-        scorer = module_of(description["kind"]).scorer(arrays, len(items))
+        source = kind_named(description["kind"]).source(arrays, len(items))
     except (ValueError, KeyError, TypeError, OSError, safetensors.SafetensorError, pl.exceptions.PolarsError) as error:
         cause = f"has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
         raise InputError(f"{folder}/{name}: {cause}. Save the model again, as docs/models.md shows.") from None
-    return SavedModel(description, items, scorer, digest(description["kind"], items, arrays))
+    found = digest(description["kind"], stored, arrays)
+    # Models that users save themselves have no digest, and nor have those of the first release.
+    if description.get("digest", found) != found:
+        raise InputError(
+            f"{folder}: its weights or items are not those that were saved. Restore the folder or train again; "
+            'if you changed them on purpose, remove "digest" from model.json.'
+        )
+    return SavedModel(description, items, source, found)
 
 
 def _description(content: dict[str, Any]) -> dict[str, Any]:
     if content["format"] != FORMAT:
         raise ValueError(f"has format {content['format']!r}, and this distfair reads format {FORMAT}")
-    if content["kind"] not in OPTIONS:
-        raise ValueError(f"kind {content['kind']!r} is none of {', '.join(OPTIONS)}")
+    if content["kind"] not in kinds():
+        raise ValueError(f"kind {content['kind']!r} is none of {', '.join(kinds())}")
     return content
 
 
-def _items(table: pl.DataFrame) -> pl.Series:
-    items = table.to_dict()["item"].cast(pl.String).str.strip_chars().alias("id")
+def _items(stored: pl.Series) -> pl.Series:
+    items = stored.cast(pl.String).str.strip_chars().alias("id")
     if items.has_nulls() or items.is_duplicated().any() or items.is_empty():
         raise ValueError("item must name each column of the model once")
     return items

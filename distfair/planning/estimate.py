@@ -21,7 +21,9 @@ def estimate(job: Job) -> tuple[DataFacts, list[tuple[str, str]]]:
     items = model.items if model else dataset.training.users.items
     users = len(populate(dataset, items, model.label if model else dataset.label).users)
     latent = isinstance(model.scorer, Autoencoder) if model else job.model.kind == "mult-vae"
-    hidden, width = cost.widths(model.scorer) if model else (job.model.hidden * latent, job.model.latent * latent)
+    hidden, width = cost.widths(model.scorer) if model else (0, 0)
+    if latent and not model:
+        hidden, width = job.model.options.hidden, job.model.options.latent
     cells = cells_of(job, latent, lambda family, _: [float(at) for at in range(USUAL_GRID[family])])
     plan = replace(plan_of(job, len(items), latent), cells=tuple(cells))
     check_size(plan, len(items))

@@ -16,8 +16,9 @@ from distfair.compute.sparse import CSR
 from distfair.data.dataset import Dataset
 from distfair.errors import InputError
 from distfair.job.load import load_job
-from distfair.job.model import OPTIONS
+from distfair.job.model import kinds
 from distfair.models import least_squares, obtain, saved
+from distfair.models.accuracy import HeldOutUsers
 from distfair.models.kinds import rank_als
 from distfair.models.kinds.mult_vae import _MultinomialLoss
 from distfair.models.matrices import binary
@@ -35,7 +36,7 @@ def histories(project):
     return rows, binary(rows).toarray().astype(float)
 
 
-@pytest.mark.parametrize("kind", OPTIONS)
+@pytest.mark.parametrize("kind", kinds())
 def test_each_kind_serves_new_users_and_is_reused(project, kind):
     options = SMALL_VAE if kind == "mult-vae" else {"kind": kind}
     job = project.job(
@@ -58,7 +59,7 @@ def test_training_stops_early_and_keeps_its_best_epoch(project):
     model, _ = trained(project, **SMALL_VAE | {"epochs": 200, "stop_after": 2})
     curve = [point["validation_ndcg"] for point in model.facts.curve]
     assert len(curve) == model.facts.best_epoch + 2 < 200
-    judge = obtain.Judge(project.dataset.training.validation, model.items, "cpu")
+    judge = HeldOutUsers(obtain.training_data(project.dataset).validation, "cpu")
     assert judge.accuracy(model.scorer)["ndcg_100"] == pytest.approx(max(curve), abs=1e-4)
 
 
@@ -90,7 +91,7 @@ def test_user_knn_sums_the_nearest_users(project):
 def test_wrmf_solves_its_weighted_least_squares(project):
     (model, _), (rows, dense) = trained(project, kind="wrmf", factors=8), histories(project)
     factors = model.scorer.factors.astype(float)
-    for scores, chosen in zip(model.scorer.scores(rows), dense, strict=True):
+    for scores, chosen in zip(model.scorer.users(binary(rows)) @ factors.T, dense, strict=True):
         weighted = factors.T * (1 + 9 * chosen)
         np.testing.assert_allclose(
             scores, factors @ np.linalg.solve(weighted @ factors + 20 * np.eye(8), weighted @ chosen), atol=1e-5

@@ -1,26 +1,50 @@
-"""Kinds of model, one to a module.
+"""Kinds of model that are trained here. Each module is one `Kind`, and is found by its name."""
 
-`train(training, options, seed, device)` returns a `Fit`. `scorer(arrays, items)` makes of its arrays something that
-can score any history, and raises ValueError or KeyError if they do not fit together.
-"""
-
-import importlib
-from types import ModuleType
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+from distfair.compute.sparse import CSR
+from distfair.data.training import TrainingData
+from distfair.engine.sources import CandidateSource, Traits
+from distfair.job.fields import Section
 
 Arrays = dict[str, np.ndarray]
 
 
 class Fit(NamedTuple):
-    arrays: Arrays
+    arrays: Arrays  # what is saved; floats are float32
     curve: tuple[dict[str, float], ...] = ()
     best_epoch: int | None = None
+    holds_users: bool = False  # whether the arrays have a row for each user
 
 
-def module_of(kind: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{kind.replace('-', '_')}")
+@dataclass(frozen=True)
+class DataSize:
+    items: int
+    users: int
+    rows: int
+    pairs: float  # of rows of the same user
+
+    @classmethod
+    def of(cls, interactions: CSR) -> "DataSize":
+        pairs = float(np.square(interactions.sizes, dtype=float).sum())
+        return cls(interactions.width, len(interactions), len(interactions.columns), pairs)
+
+
+class Kind(Protocol):
+    Options: type[Section]  # its keys in a job's `model` section
+    SMALLER: str  # the remedy when it does not fit in memory
+
+    def traits(self, options: Any, size: DataSize) -> Traits:
+        """Estimated, before training."""
+
+    def train(self, data: TrainingData, options: Any, seed: int, device: str) -> Fit:
+        """Learns from all of `data.interactions`."""
+
+    def source(self, arrays: Arrays, items: int) -> CandidateSource:
+        """Raises ValueError or KeyError if the arrays do not fit together."""
 
 
 def require_shape(arrays: Arrays, name: str, *shape: int | None) -> np.ndarray:

@@ -1,28 +1,53 @@
-"""Training Mult-VAE (Liang et al. 2018). core/autoencoder.py scores with it."""
+"""Training Mult-VAE (Liang et al. 2018). engine/autoencoder.py scores with it."""
 
 import math
+from dataclasses import replace
 from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from distfair.compute.devices import tensor
 from distfair.compute.products import large_product
 from distfair.compute.sparse import CSR
-from distfair.data.dataset import Training
+from distfair.data.training import TrainingData
 from distfair.display import console
 from distfair.engine.autoencoder import Autoencoder
+from distfair.engine.sources import Traits, catalogue_traits
 from distfair.errors import InputError
-from distfair.job.model import Model
-from distfair.models.accuracy import Judge
-from distfair.models.kinds import Arrays, Fit, require_shape
+from distfair.job.fields import Count, Number, Section
+from distfair.models.accuracy import HeldOutUsers
+from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
 
 DROPOUT = 0.5
 # The published schedule suits MovieLens-20M. On less data it would leave sigma all but unregularised.
 PUBLISHED_KL_STEPS, KL_EPOCHS = 40_000, 10
 PUBLISHED_BATCH, LEAST_BATCH, LEAST_STEPS_PER_EPOCH = 500, 32, 16
+SMALLER = "Lower model.hidden, model.latent or model.batch_size"
+# Of the weights in training: themselves, gradients, Adam's two moments, the last epoch's, the best, and two in scoring.
+COPIES = 8
+
+
+class Options(Section):
+    epochs: Count = Field(200, description="At most. The best on validation NDCG@100 is kept.")
+    stop_after: Count = Field(8, description="Epochs without a new best before training stops.")
+    batch_size: Count | None = Field(None, description="If omitted, 500, or fewer on small data.")
+    hidden: Count = Field(600, le=20_000, description="The width of the hidden layers.")
+    latent: Count = Field(200, le=20_000, description="The width of z.")
+    learning_rate: Number = Field(0.001, gt=0, description="Adam's.")
+    kl_weight: Number = Field(0.2, ge=0, description="What the KL weight is annealed to.")
+    kl_steps: Count | None = Field(None, description="Steps to reach it; if omitted, fitted to the run.")
+
+
+def traits(options: Options, size: DataSize) -> Traits:
+    outer, inner = size.items * options.hidden, 3 * options.latent * options.hidden
+    usual = catalogue_traits(size.items, outer + inner, 4 * (2 * outer + inner))
+    batch = min(options.batch_size or PUBLISHED_BATCH, size.users)
+    training_bytes = COPIES * usual.model_bytes + 8 * batch * (size.items + 4 * options.hidden)
+    return replace(usual, latent=options.latent, hidden=options.hidden, training_bytes=training_bytes)
 
 
 class _MultinomialLoss(torch.autograd.Function):
@@ -46,7 +71,7 @@ class _MultinomialLoss(torch.autograd.Function):
 
 
 class Trainer:
-    def __init__(self, rows: CSR, options: Model, seed: int, device: str) -> None:
+    def __init__(self, rows: CSR, options: Options, seed: int, device: str) -> None:
         self.rows, self.options, self.device, self.steps = rows, options, torch.device(device), 0
         self.order, self.random = np.random.default_rng(seed), torch.Generator(device).manual_seed(seed)
         self.batch = options.batch_size or min(PUBLISHED_BATCH, max(LEAST_BATCH, len(rows) // LEAST_STEPS_PER_EPOCH))
@@ -75,7 +100,10 @@ class Trainer:
             self.optimiser.step()
             self.steps += 1
             losses.append(loss.detach())
-        return torch.stack(losses).mean().item()
+        mean = torch.stack(losses).mean().item()
+        if not math.isfinite(mean):
+            raise InputError("model.learning_rate: training diverged. Lower it.")
+        return mean
 
     def loss(self, batch: CSR) -> Tensor:
         starts, users, items = (
@@ -104,22 +132,33 @@ class Trainer:
         }
 
 
-def train(training: Training, options: Model, seed: int, device: str) -> Fit:
-    items = training.users.items
-    trainer, judge = Trainer(training.users.rows, options, seed, device), Judge(training.validation, items, device)
-    if not len(judge.shard):
-        source = training.users.account.source
+def train(data: TrainingData, options: Options, seed: int, device: str) -> Fit:
+    fit = _best_epoch(data, options, seed, device)
+    if data.tuning is None:
+        return fit
+    # The validation users were left out to choose the number of epochs. Now they are learnt from too.
+    assert fit.best_epoch
+    trainer = Trainer(data.interactions, options, seed, device)
+    with console.progress("Training mult-vae on all users", fit.best_epoch) as advance:
+        for _ in range(fit.best_epoch):
+            trainer.epoch()
+            advance()
+    return fit._replace(arrays=trainer.arrays())
+
+
+def _best_epoch(data: TrainingData, options: Options, seed: int, device: str) -> Fit:
+    validation = HeldOutUsers(data.validation, device)
+    if not len(validation):
         raise InputError(
-            f"{source}: no validation user has both history and truth. Raise data.heldout_users or truth_share."
+            f"{data.label}: no validation user has both history and truth. Raise data.heldout_users or truth_share."
         )
+    trainer = Trainer(data.interactions if data.tuning is None else data.tuning, options, seed, device)
     curve: list[dict[str, float]] = []
     best, best_epoch, best_ndcg = {}, 0, -1.0
     with console.progress("Training mult-vae", options.epochs) as advance:
         for epoch in range(1, options.epochs + 1):
             loss, arrays = trainer.epoch(), trainer.arrays()
-            if not math.isfinite(loss):
-                raise InputError("model.learning_rate: training diverged. Lower it.")
-            ndcg = judge.accuracy(scorer(arrays, len(items)))["ndcg_100"]
+            ndcg = validation.accuracy(source(arrays, len(data.items)))["ndcg_100"]
             curve.append({"epoch": epoch, "loss": loss, "validation_ndcg": ndcg})
             if ndcg > best_ndcg:
                 best, best_epoch, best_ndcg = arrays, epoch, ndcg
@@ -129,7 +168,7 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
     return Fit(best, tuple(curve), best_epoch)
 
 
-def scorer(arrays: Arrays, items: int) -> Autoencoder:
+def source(arrays: Arrays, items: int) -> Autoencoder:
     halves, width = [], items
     for half in ("encoder", "decoder"):
         layers = []

@@ -1,27 +1,43 @@
 """An item's score is the number of training users who chose it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from distfair.compute.sparse import CSR
-from distfair.data.dataset import Training
-from distfair.job.model import Model
-from distfair.models.kinds import Arrays, Fit, require_shape
+from distfair.data.training import TrainingData
+from distfair.engine.factors import FactorModel, factor_traits
+from distfair.engine.inputs import Shard
+from distfair.engine.sources import Traits
+from distfair.job.fields import Section
+from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+
+SMALLER = "Use fewer items"
 
 
-def train(training: Training, options: Model, seed: int, device: str) -> Fit:
-    rows = training.users.rows
-    return Fit({"counts": np.bincount(rows.columns, minlength=rows.width).astype(np.float32)})
+class Options(Section):
+    pass
 
 
-@dataclass(frozen=True)
-class Popularity:
-    counts: np.ndarray
-
-    def scores(self, history: CSR) -> np.ndarray:
-        return np.tile(self.counts, (len(history), 1))
+def traits(options: Options, size: DataSize) -> Traits:
+    return factor_traits(size.items, 1)
 
 
-def scorer(arrays: Arrays, items: int) -> Popularity:
-    return Popularity(require_shape(arrays, "counts", items))
+def train(data: TrainingData, options: Options, seed: int, device: str) -> Fit:
+    return Fit({"counts": counts(data.interactions)})
+
+
+def counts(interactions: CSR) -> np.ndarray:
+    return np.bincount(interactions.columns, minlength=interactions.width).astype(np.float32)
+
+
+class Popularity(FactorModel):
+    """One factor, in which all users are alike."""
+
+    def __init__(self, counts: np.ndarray) -> None:
+        super().__init__(counts[:, None])
+
+    def user_vectors(self, shard: Shard) -> np.ndarray:
+        return np.ones((len(shard), 1), np.float32)
+
+
+def source(arrays: Arrays, items: int) -> Popularity:
+    return Popularity(require_shape(arrays, "counts", items).astype(np.float32, copy=False))

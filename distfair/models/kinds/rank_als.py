@@ -5,23 +5,35 @@ sums over the catalogue and over each user's items, so no pair (i, j) is ever fo
 """
 
 import numpy as np
+from pydantic import Field
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from distfair.compute import hardware
-from distfair.compute.sparse import CSR
-from distfair.data.dataset import Training
+from distfair.data.training import TrainingData
 from distfair.display import console
-from distfair.job.model import Model
-from distfair.models.kinds import Arrays, Fit, require_shape
-from distfair.models.least_squares import EXACT, ROUGH, LeastSquares
+from distfair.engine.sources import Traits
+from distfair.job.fields import Count, Number, Section
+from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.least_squares import EXACT, ROUGH, LeastSquares, SolvedFactors, solving_traits
 from distfair.models.matrices import binary
 
 PENALTY = 2.0
+SMALLER = "Lower model.factors"
 
 
-def train(training: Training, options: Model, seed: int, device: str) -> Fit:
-    chosen, penalty = binary(training.users.rows), options.regularisation or PENALTY
+class Options(Section):
+    factors: Count = Field(64, le=1024, description="The width of the factors.")
+    iterations: Count = Field(15, description="Rounds of alternating least squares.")
+    regularisation: Number | None = Field(None, gt=0, description="The L2 penalty; 2 if omitted.")
+
+
+def traits(options: Options, size: DataSize) -> Traits:
+    return solving_traits(size, options.factors)
+
+
+def train(data: TrainingData, options: Options, seed: int, device: str) -> Fit:
+    chosen, penalty = binary(data.interactions), options.regularisation or PENALTY
     choosers, effort = chosen.T.tocsr(), (ROUGH, hardware.cores())
     factors = np.random.default_rng(seed).normal(0, 0.1, (chosen.shape[1], options.factors))
     with console.progress("Training rank-als", options.iterations) as advance, threadpool_limits(1, "blas"):
@@ -32,17 +44,14 @@ def train(training: Training, options: Model, seed: int, device: str) -> Fit:
     return Fit({"factors": factors.astype(np.float32), "settings": np.array([penalty], "f")})
 
 
-class RankFactors:
+class RankFactors(SolvedFactors):
     def __init__(self, factors: np.ndarray, penalty: float) -> None:
-        self.factors, self.centred = factors, factors - factors.mean(0, dtype=float)
+        super().__init__(factors)
+        self.centred = factors - factors.mean(0, dtype=float)
         self.system = LeastSquares(self.centred, self.centred.T @ self.centred / len(factors), penalty)
 
     def users(self, chosen: csr_matrix, tolerance: float = EXACT, threads: int = 1) -> np.ndarray:
-        """The best p for each row, given the item factors."""
         return self.system.solve(chosen, np.diff(chosen.indptr), chosen @ self.centred, tolerance, threads)
-
-    def scores(self, history: CSR) -> np.ndarray:
-        return self.users(binary(history)).astype(np.float32) @ self.factors.T
 
 
 def item_step(
@@ -57,6 +66,6 @@ def item_step(
     return system.solve(choosers, np.ones(items), as_chosen + as_other, tolerance, threads)
 
 
-def scorer(arrays: Arrays, items: int) -> RankFactors:
+def source(arrays: Arrays, items: int) -> RankFactors:
     with threadpool_limits(1, "blas"):  # So that its bits do not depend on the driver's cores.
         return RankFactors(require_shape(arrays, "factors", items, None), require_shape(arrays, "settings", 1)[0])

@@ -1,0 +1,57 @@
+"""Sources whose score is the product of a user's vector and an item's, plus the item's bias."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distfair.compute.devices import tensor
+from distfair.compute.products import linear
+from distfair.engine.inputs import Shard
+from distfair.engine.sources import CatalogueScorer, Scorer, Traits, catalogue_traits
+
+
+def factor_traits(items: int, width: int) -> Traits:
+    return catalogue_traits(items, items * width, 4 * items * width)
+
+
+class FactorModel(ABC):
+    def __init__(self, factors: np.ndarray, bias: np.ndarray | None = None) -> None:
+        """`factors` is float32 [items, width], and `bias` float32 [items]."""
+        self.factors, self.bias = factors, bias
+
+    @abstractmethod
+    def user_vectors(self, shard: Shard) -> np.ndarray:
+        """float32 [users, width]. The row of a user who has none is NaN."""
+
+    @property
+    def traits(self) -> Traits:
+        return factor_traits(*self.factors.shape)
+
+    def scores(self, history):  # type: ignore[no-untyped-def]  # For the old evaluator, until it goes.
+        shard = Shard(np.zeros(len(history), np.uint64), history, history, np.zeros(len(history)))
+        return self.on(torch.device("cpu")).scores(shard).numpy()
+
+    def on(self, device: torch.device) -> Scorer:
+        return _FactorScorer(self, device)
+
+
+class Embeddings(FactorModel):
+    """An outside system's vectors. Each shard brings those of its users."""
+
+    def user_vectors(self, shard: Shard) -> np.ndarray:
+        assert shard.vectors is not None
+        return shard.vectors
+
+
+class _FactorScorer(CatalogueScorer):
+    def __init__(self, model: FactorModel, device: torch.device) -> None:
+        self.model, self.device, self.factors = model, device, tensor(model.factors, device)
+        self.bias = None if model.bias is None else tensor(model.bias, device)
+
+    def item_scores(self, shard: Shard) -> Tensor:
+        vectors = tensor(self.model.user_vectors(shard), self.device)
+        scores = linear(vectors, self.factors)
+        scores = scores if self.bias is None else scores.add_(self.bias)
+        return scores.masked_fill_(vectors[:, :1].isnan(), -torch.inf)

@@ -1,0 +1,143 @@
+"""Any function, object or torch module as a model."""
+
+import copy
+import inspect
+import pkgutil
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+import torch
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix, issparse
+from torch import Tensor, nn
+
+from distfair.compute.devices import tensor
+from distfair.compute.sparse import CSR
+from distfair.engine.inputs import Shard
+from distfair.engine.sources import CatalogueScorer, Scorer, Traits, catalogue_traits
+from distfair.errors import InputError
+from distfair.job.model import InMemory
+from distfair.models.given_arrays import read_ids
+from distfair.models.matrices import binary
+from distfair.storage.digests import digest
+
+SAMPLE_USERS = 64
+# Nothing is known of a callable's cost, so it is taken for a factor model of this width.
+ASSUMED_WIDTH, ASSUMED_ITEMS = 256, 20_000
+
+
+class Recommender(Protocol):
+    """What `model.callable` takes. It may have `items`, the ids of its columns, in place of `model.items`."""
+
+    def __call__(self, users: list[str], history: Any, /) -> ArrayLike | Tensor:
+        """Scores [users, items] for a batch of users. Higher is better, and −inf leaves an item out.
+
+        `history` has a 1 for each item of a user's history. It is a SciPy CSR matrix [users, items], or for a torch
+        module a sparse tensor on the module's device.
+        """
+
+
+def load(given: str | InMemory, items: str | InMemory | None) -> tuple["CallableSource", pl.Series | None]:
+    recommender = given.value if isinstance(given, InMemory) else _imported(given)
+    own = getattr(recommender, "items", None)
+    items = items or (InMemory(own) if own is not None and not callable(own) else None)
+    ids = read_ids(items, "model.items") if items else None
+    return CallableSource(recommender, str(given), None if ids is None else len(ids)), ids
+
+
+def _imported(name: str) -> Recommender:
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        remedy = "Install its package or put it on PYTHONPATH, on every worker too"
+        raise InputError(f"model.callable: {name} cannot be imported ({error}). {remedy}.") from None
+    if not callable(found) or inspect.isclass(found):
+        raise InputError(f"model.callable: {name} is no function or callable object. Name one, and not its class.")
+    return found
+
+
+@dataclass(frozen=True)
+class CallableSource:
+    recommender: Recommender
+    name: str
+    items: int | None  # None if its columns are the catalogue's
+
+    @property
+    def traits(self) -> Traits:
+        items, weights = self.items or ASSUMED_ITEMS, sum(each.nbytes for each in self._weights().values())
+        return catalogue_traits(items, ASSUMED_WIDTH * items, weights)
+
+    def fingerprint(self) -> str:
+        """Of its code, and of a module's weights."""
+        code = self.recommender if inspect.isroutine(self.recommender) else type(self.recommender)
+        text = ""
+        with suppress(OSError, TypeError):  # Typed at a prompt, or built in.
+            text = inspect.getsource(code)
+        weights = {
+            name: each.cpu().contiguous().flatten().view(torch.uint8).numpy() for name, each in self._weights().items()
+        }
+        return digest(self.name, text, weights)
+
+    def _weights(self) -> dict[str, Tensor]:
+        state = self.recommender.state_dict() if isinstance(self.recommender, nn.Module) else {}
+        return {name: each for name, each in state.items() if isinstance(each, Tensor) and each.layout == torch.strided}
+
+    def scores(self, shard: Shard) -> np.ndarray:
+        return self.on(torch.device("cpu")).scores(shard).numpy()
+
+    def on(self, device: torch.device) -> Scorer:
+        recommender = self.recommender
+        if isinstance(recommender, nn.Module):
+            # The caller's module keeps its own device and mode.
+            return _CallableScorer(self, copy.deepcopy(recommender).to(device).eval(), device, threading.Lock())
+        return _CallableScorer(self, recommender, device)
+
+
+_calling = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _CallableScorer(CatalogueScorer):
+    source: CallableSource
+    recommender: Recommender
+    device: torch.device
+    # Users' code need not be safe for threads. A function may be shared by all the scorers of a process.
+    lock: Any = field(default=_calling)
+
+    def item_scores(self, shard: Shard) -> Tensor:
+        assert shard.ids is not None
+        history = shard.history.first_columns(self.source.items or shard.history.width)
+        with self.lock, torch.no_grad():
+            returned = self.recommender(shard.ids.to_pylist(), self._matrix(history))
+        scores = self._copied(returned)
+        if scores.shape != (len(history), history.width):
+            raise InputError(
+                f"model.callable: {self.source.name} returned shape {list(scores.shape)} for {len(history):,} users "
+                f"and {history.width:,} items. Return a score for each, and name its columns in model.items."
+            )
+        if not bool(scores.amax() < torch.inf):
+            raise InputError(f"model.callable: {self.source.name} returned NaN or +inf. Give -inf for no score.")
+        return scores
+
+    def _matrix(self, history: CSR) -> csr_matrix | Tensor:
+        if not isinstance(self.recommender, nn.Module):
+            return binary(history).copy()
+        entries = tensor(np.stack([history.row_of_entry, history.columns]).astype(np.int64), self.device)
+        ones, shape = torch.ones(entries.shape[1], device=self.device), (len(history), history.width)
+        return torch.sparse_coo_tensor(entries, ones, shape, is_coalesced=True, check_invariants=False)
+
+    def _copied(self, scores: Any) -> Tensor:
+        """The engine overwrites scores, and the callable may have returned an array that it keeps."""
+        if isinstance(scores, Tensor):
+            return scores.detach().to_dense().to(self.device, torch.float32, copy=True).contiguous()
+        try:
+            return tensor(
+                np.array(scores.toarray() if issparse(scores) else scores, np.float32, order="C"), self.device
+            )
+        except (ValueError, TypeError):
+            found = type(scores).__name__
+            raise InputError(f"model.callable: {self.source.name} returned a {found}. Return an array.") from None
