@@ -15,7 +15,7 @@ from distfair.compute.arrays import split, worker_count
 from distfair.compute.kernels import add, helper, kernel, lanes, rows
 from distfair.engine.users import QUANTUM
 
-BLOCK = 128
+BLOCK = 256  # The compiler leaves shorter loops unvectorised.
 
 
 @dataclass(frozen=True)
@@ -57,42 +57,42 @@ class Offers:
         _pick(prices, np.float32(jitter_unit), tuple(vars(self).values()), self._scratch(1, k), picks)
         return picks.flatten(0, 1)
 
-    def _scratch(self, settings: int, k: int) -> Tensor:
+    def _scratch(self, settings: int, k: int) -> tuple[Tensor, Tensor]:
         workers = worker_count(self.worth, settings * len(self.worth), 8 * (k + 1) * BLOCK)
-        return self.worth.new_empty(workers, k + 1, BLOCK, dtype=torch.int64)
+        return self.worth.new_empty(workers, k + 1, BLOCK, dtype=torch.int64), self.worth.new_empty(workers, BLOCK)
 
 
 @helper
-def _choose(prices: Any, jitter_unit: Any, offers: Any, block: int, best: Any) -> None:
+def _choose(prices: Any, jitter_unit: Any, offers: Any, block: int, best: Any, looked_up: Any) -> None:
     """Leave in `best[position]` the key of each list's pick. Keys order by value, then by the earlier candidate."""
     k, keys = len(best) - 1, best[len(best) - 1]
     for candidate in range(offers[0].shape[1]):
         worth, bundle, jitter = offers[0][block, candidate], offers[1][block, candidate], offers[2][block, candidate]
-        for lane in lanes(len(keys)):
-            keys[lane] = np.float32(prices[np.uint32(bundle[lane])]).view(np.int32)
-        for lane in lanes(len(keys)):
-            price = np.int32(keys[lane]).view(np.float32)
+        for lane in lanes(BLOCK):
+            looked_up[lane] = prices[np.uint32(bundle[lane])]
+        for lane in lanes(BLOCK):
+            price = looked_up[lane]
             value = worth[lane] + price + np.float32(jitter[lane]) * (jitter_unit * min(abs(price), np.float32(1)))
             bits = np.int64(np.float32(value).view(np.int32))
             keys[lane] = ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32) - candidate
         # An insertion sort without branches: each position keeps the better key, and hands on the other.
         for position in range(min(candidate, k)):
             held = best[position]
-            for lane in lanes(len(keys)):
+            for lane in lanes(BLOCK):
                 held[lane], keys[lane] = max(held[lane], keys[lane]), min(held[lane], keys[lane])
         if candidate < k:
-            for lane in lanes(len(keys)):
+            for lane in lanes(BLOCK):
                 best[candidate, lane] = keys[lane]
 
 
 @kernel
 def _add_totals(prices: Any, jitter_unit: Any, offers: Any, weights: Any, scratch: Any, totals: Any) -> None:
     (worth, bundle, _, length), (attention, per_attention) = offers, weights
-    for worker in rows(len(scratch)):
-        best = scratch[worker]
-        for task in range(worker, len(worth) * len(prices), len(scratch)):
+    for worker in rows(len(scratch[0])):
+        best, looked_up = scratch[0][worker], scratch[1][worker]
+        for task in range(worker, len(worth) * len(prices), len(scratch[0])):
             block, setting = split(task, len(prices))
-            _choose(prices[setting], jitter_unit, offers, block, best)
+            _choose(prices[setting], jitter_unit, offers, block, best, looked_up)
             for lane in lanes(BLOCK):
                 total = 0.0
                 for position in range(length[block, lane]):
@@ -105,10 +105,10 @@ def _add_totals(prices: Any, jitter_unit: Any, offers: Any, weights: Any, scratc
 
 @kernel
 def _pick(prices: Any, jitter_unit: Any, offers: Any, scratch: Any, picks: Any) -> None:
-    for worker in rows(len(scratch)):
-        best = scratch[worker]
-        for block in range(worker, len(picks), len(scratch)):
-            _choose(prices, jitter_unit, offers, block, best)
+    for worker in rows(len(scratch[0])):
+        best, looked_up = scratch[0][worker], scratch[1][worker]
+        for block in range(worker, len(picks), len(scratch[0])):
+            _choose(prices, jitter_unit, offers, block, best, looked_up)
             for lane in lanes(BLOCK):
                 for position in range(offers[3][block, lane]):
                     picks[block, lane, position] = -best[position, lane] & 0xFFFFFFFF
