@@ -84,13 +84,12 @@ def evaluating(
 def _connected(cluster: Cluster, setup: Setup) -> Iterator[None]:
     import ray
 
-    from distfair.execution.embedded import embedded_ray
+    from distfair.execution.on_ray.embedded import embedded_ray
 
     address = address_of(cluster)
     if address is None:
         gpus = hardware.gpus() if local_device(cluster) == "cuda" else 0
-        cpus = max(hardware.cores(), 0 if cluster.workers == "auto" else cluster.workers)
-        with embedded_ray(cpus, gpus, _shared_bytes(setup)):
+        with embedded_ray(gpus):
             yield
         return
     try:

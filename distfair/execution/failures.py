@@ -1,5 +1,6 @@
 """What to say of an error in a task."""
 
+from distfair.errors import InputError, RunError
 from distfair.storage.redaction import redact
 
 LONGEST_CAUSE = 400
@@ -11,3 +12,12 @@ def cause_of(error: BaseException) -> str:
     if len(text) > LONGEST_CAUSE:
         text = f"…{text[-LONGEST_CAUSE:]}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def run_error(task: str, error: BaseException) -> BaseException:
+    """What to raise for an error in a task that ran in this process."""
+    if isinstance(error, InputError | RunError | KeyboardInterrupt):
+        return error
+    failure = RunError(f"{task} failed: {cause_of(error)}")
+    failure.__cause__ = error
+    return failure

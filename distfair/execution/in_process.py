@@ -11,9 +11,8 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from distfair.compute import hardware
-from distfair.errors import InputError, RunError
 from distfair.execution.arithmetic import repeatable_arithmetic
-from distfair.execution.failures import cause_of
+from distfair.execution.failures import run_error
 from distfair.execution.stage import Result, Stage, Task, WorkerContext
 
 # While two tasks compute on a GPU, others load and save.
@@ -68,10 +67,8 @@ class _TaskThreads:
                 number, result, error = self.finished.get(timeout=WAKE_SECONDS)
             except queue.Empty:
                 continue
-            if isinstance(error, InputError | RunError | KeyboardInterrupt):
-                raise error
             if error:
-                raise RunError(f"{self.stage.describe(self.tasks[number])} failed: {cause_of(error)}") from error
+                raise run_error(self.stage.describe(self.tasks[number]), error)
             return self.tasks[number], result
 
     def _work(self) -> None:

@@ -1,0 +1,121 @@
+"""A Ray of our own, which listens on loopback, contacts nothing, and leaves nothing behind.
+
+A bare `ray.init()` listens on every interface, and its dashboard process asks cloud metadata addresses who it is,
+even with usage statistics off. Preventing that takes private hooks, so it is done only with versions that were checked.
+"""
+
+import importlib.metadata
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from distfair.compute import hardware
+from distfair.execution.janitor import removing
+from distfair.execution.on_ray.process_state import quiet_start, ray_environment
+
+OLDEST_CHECKED, NEWEST_CHECKED = (2, 40), (2, 61)
+# Ray's sockets lie deep under its folder, and a socket's path is short.
+LONGEST_TEMP_FOLDER = 16
+MIB, GIB = 2**20, 2**30
+
+
+def why_no_embedded_ray() -> str | None:
+    try:
+        version = importlib.metadata.version("ray")
+    except importlib.metadata.PackageNotFoundError:
+        return "Ray is not installed"
+    if OLDEST_CHECKED <= tuple(map(int, version.split(".")[:2])) <= NEWEST_CHECKED:
+        return None
+    checked = "{}.{} to {}.{}".format(*OLDEST_CHECKED, *NEWEST_CHECKED)
+    return f"distfair can keep an embedded Ray off the network only with Ray {checked}, and this is {version}"
+
+
+def object_store_bytes(cores: int, memory: int, shared_memory: int | None) -> int:
+    """Ray refuses over 2 GiB on macOS, which has no /dev/shm, and over 10 GB where that is small.
+
+    What does not fit in the store goes to the temporary folder.
+    """
+    wanted = min(GIB + 256 * MIB * cores, 8 * GIB, memory // 4)
+    return max(min(wanted, 2 * GIB if shared_memory is None else shared_memory * 9 // 10), 256 * MIB)
+
+
+@contextmanager
+def private_folder() -> Iterator[str]:
+    """For a Ray's sockets and logs. Only this user can enter it, and the Ray ends with it."""
+    parent = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
+    folder = tempfile.mkdtemp(prefix="distfair-", dir=parent)
+    try:
+        with removing(folder, holds_ray=True):
+            yield folder
+    finally:
+        _reread_settings()
+
+
+@contextmanager
+def private_settings(folder: str) -> Iterator[None]:
+    """Any Ray that starts within is private, and stays so."""
+    from unittest.mock import patch
+
+    settings = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_TMPDIR": folder,
+        "SPT_NOENV": "1",  # The janitor knows Ray's processes by their environment, which a new title would overwrite.
+        # So that workers find the same modules, a user's own metric among them.
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
+    }
+    with (
+        ray_environment(settings),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        patch("ray._private.node.Node.start_api_server", _skip),
+        # These two processes serve autoscaling and the forwarding of logs, and each takes a second to start.
+        patch("ray._private.node.Node.start_monitor", _skip),
+        patch("ray._private.node.Node.start_log_monitor", _skip),
+        # The dashboard's agent cannot be left out, but without its optional modules it starts sooner.
+        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+    ):
+        _reread_settings()
+        yield
+
+
+def _skip(*_: object, **__: object) -> None:
+    pass
+
+
+def _reread_settings() -> None:
+    import ray
+
+    ray._raylet.Config.initialize("")
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def embedded_ray(gpus: int) -> Iterator[None]:
+    import ray
+
+    shared_memory = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").exists() else None
+    with ExitStack() as stack:
+        folder = stack.enter_context(private_folder())
+        stack.callback(ray.shutdown)
+        with private_settings(folder), quiet_start():
+            ray.init(
+                "local",
+                num_cpus=hardware.cores(),
+                num_gpus=gpus,
+                object_store_memory=object_store_bytes(hardware.cores(), hardware.memory_bytes(), shared_memory),
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.CRITICAL,
+                _temp_dir=folder,
+                _system_config={"enable_metrics_collection": False},
+            )
+        yield

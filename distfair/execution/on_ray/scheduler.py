@@ -1,0 +1,256 @@
+"""Hand a stage's tasks to Ray actors, and count each exactly once, whatever happens to the actors.
+
+Where a stage can combine results, a worker holds them in a total, which the driver collects now and then. A task is
+always in one place: the backlog, a call, a worker's total, or finished. A lost worker's calls and total go back to
+the backlog, and nothing that it sends later is read. If the copy of a slow call answers first, the slow worker
+counts as lost; otherwise the copy's answer is not read.
+"""
+
+import math
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from distfair.compute import hardware
+from distfair.display import console
+from distfair.errors import RunError
+from distfair.execution.failures import cause_of, run_error
+from distfair.execution.on_ray.actor import Answer, Batch, Failure
+from distfair.execution.on_ray.backlog import Backlog, affinity_key
+from distfair.execution.on_ray.events import Events
+from distfair.execution.on_ray.pool import Pool
+from distfair.execution.on_ray.reach import Probes
+from distfair.execution.on_ray.stage_workers import TRIES, Call, StageWorker, StageWorkers, error_of
+from distfair.execution.stage import Stage
+from distfair.job.cluster import Cluster
+
+CHECK_SECONDS = 0.25
+# Tasks that take less go several to a call.
+CALL_SECONDS = 0.2
+# The driver collects about two totals a second from all workers together, within these bounds for each.
+TOTALS_PER_SECOND, LEAST_HOLD_SECONDS, MOST_HOLD_SECONDS = 2, 2, 30
+# An idle worker repeats a call that has run this many times longer than is usual.
+SLOW, LEAST_SLOW_SECONDS = 3, 5
+# Losing its node is seldom a task's own fault.
+LOST_NODE_WEIGHT = 0.2
+MOST_NOTES = 10
+
+
+class Scheduler:
+    def __init__(
+        self, pool: Pool, cluster: Cluster, on_gpus: bool, stage: Stage, tasks: Sequence, probes: Probes
+    ) -> None:
+        self.pool, self.cluster, self.stage, self.tasks = pool, cluster, stage, tasks
+        self.events = Events()
+        self.workers = StageWorkers(pool, cluster, on_gpus, stage, probes, self.events, self._dispatch)
+        self.left, self.finished = len(tasks), bytearray(len(tasks))
+        self.workers.replenish(self._most_workers())
+        self.keys = [affinity_key(task, number) for number, task in enumerate(tasks)]
+        warm = [worker for worker in self.workers.members if worker.ready.done()]
+        self.backlog = Backlog([pool.last_workers.get(key) for key in self.keys], warm)
+        self.ready: deque[tuple[list[int], Any]] = deque()
+        self.failures: dict[int, float] = defaultdict(float)
+        self.call_seconds: deque[float] = deque(maxlen=100)
+        self.task_seconds = math.inf
+        self.most_at_once = self.spare_workers = 0
+        self.driver_threads = ThreadPoolExecutor(hardware.cores() + 2)  # They often wait for storage.
+
+    def results(self) -> Generator[tuple[list, Any], None, None]:
+        next_check = time.monotonic() + CHECK_SECONDS
+        while self.left:
+            self.events.handle_next(CHECK_SECONDS)
+            while self.ready:
+                numbers, result = self.ready.popleft()
+                self.left -= len(numbers)
+                yield [self.tasks[number] for number in numbers], result
+            if self.left and time.monotonic() >= next_check:
+                self._check()
+                next_check = time.monotonic() + CHECK_SECONDS
+
+    def close(self) -> None:
+        self.driver_threads.shutdown(wait=False, cancel_futures=True)
+        self.workers.close()
+
+    def _most_workers(self) -> int:
+        # One more than there are tasks, so that a stuck worker has another to take over.
+        return self.left if self.stage.whole_node else self.left + 1
+
+    def _check(self) -> None:
+        self.workers.replenish(self._most_workers(), self.spare_workers)
+        for member in list(self.workers.open.values()):
+            self._dispatch(member)
+        if not self.stage.whole_node:
+            self._repeat_slow_calls()
+
+    def _dispatch(self, member: StageWorker) -> None:
+        if member.is_lost:
+            return
+        workers = len(self.workers.open)
+        self.most_at_once = max(self.most_at_once, workers)
+        while len(member.calls) + member.saving < self._room(member):
+            numbers = self.backlog.take(member.worker, self._batch_size(member))
+            if not numbers:
+                break
+            self._send(member, Call(numbers))
+        hold_seconds = min(max(workers / TOTALS_PER_SECOND, LEAST_HOLD_SECONDS), MOST_HOLD_SECONDS)
+        if not member.calls or time.monotonic() - member.held_since > hold_seconds:
+            self._collect(member)
+
+    def _room(self, member: StageWorker) -> int:
+        if self.stage.whole_node:
+            return not any(other.calls for other in self.workers.open.values() if other.node == member.node)
+        # One call waits at the worker, so that it never waits for the driver; but not if another could start it.
+        return member.threads + (len(self.backlog) > len(self.workers.members))
+
+    def _batch_size(self, member: StageWorker) -> int:
+        if not (member.access and all(member.access)):
+            return 1  # Its data pass through the driver's memory.
+        even_share = len(self.backlog) / (2 * member.threads * len(self.workers.members))
+        return max(int(min(CALL_SECONDS / self.task_seconds, even_share)), 1)
+
+    def _send(self, member: StageWorker, call: Call) -> None:
+        assert member.access
+        member.calls.append(call)
+        if member.access.loads:
+            self._run(member, call, None)
+        else:
+            loading = self.driver_threads.submit(self.stage.load, self.tasks[call.numbers[0]])
+            self.events.when_done(loading, self._loaded, member, call)
+
+    def _loaded(self, member: StageWorker, call: Call, loading: Future) -> None:
+        loaded = self._result_on_driver(call.numbers[0], loading)
+        if not member.is_lost:
+            self._run(member, call, [loaded])
+
+    def _run(self, member: StageWorker, call: Call, loaded: list | None) -> None:
+        assert member.access
+        hold = bool(self.stage.combine and member.access.saves and not call.original)
+        batch = Batch(call.numbers, [self.tasks[number] for number in call.numbers], loaded, hold)
+        answer = member.worker.actor.run.remote(self.workers.key, batch).future()
+        self.events.when_done(answer, self._answered, member, call, hold)
+
+    def _answered(self, member: StageWorker, call: Call, held: bool, future: Future[Answer | Failure]) -> None:
+        if self._is_lost(member, future):
+            return
+        member.calls.remove(call)
+        answer = future.result()
+        if isinstance(answer, Failure):
+            self._failed(member, call, answer)
+        elif not call.original or self._copy_wins(*call.original):
+            self.call_seconds.append(time.monotonic() - call.began)
+            self.task_seconds = max(answer.seconds / len(call.numbers), 1e-6)
+            for number in call.numbers:
+                self.pool.last_workers[self.keys[number]] = member.worker
+            if held:
+                member.held_since = member.held_since if member.held else time.monotonic()
+                # The total that has them may have arrived before this answer.
+                member.held.update(self._unfinished(call.numbers))
+            for number, result in zip(call.numbers, answer.results, strict=False):
+                self._accept(member, number, result)
+            if call.original:
+                self._lose(call.original[0])
+        self._dispatch(member)
+
+    def _accept(self, member: StageWorker, number: int, result: Any) -> None:
+        assert member.access
+        self.finished[number] = True
+        if member.access.saves:
+            self.ready.append(([number], result))
+        else:
+            member.saving += 1
+            saving = self.driver_threads.submit(self.stage.save, self.tasks[number], result)
+            self.events.when_done(saving, self._saved, member, number)
+
+    def _saved(self, member: StageWorker, number: int, saving: Future) -> None:
+        member.saving -= 1
+        self.ready.append(([number], self._result_on_driver(number, saving)))
+        self._dispatch(member)
+
+    def _result_on_driver(self, number: int, future: Future) -> Any:
+        if error := future.exception():
+            raise run_error(self.stage.describe(self.tasks[number]), error)
+        return future.result()
+
+    def _collect(self, member: StageWorker) -> None:
+        if member.held and not member.collecting:
+            member.collecting = Call(sorted(member.held))
+            total = member.worker.actor.take_total.remote(self.workers.key).future()
+            self.events.when_done(total, self._collected, member)
+
+    def _collected(self, member: StageWorker, future: Future[tuple[list[int], Any]]) -> None:
+        if self._is_lost(member, future):
+            return
+        numbers, total = future.result()
+        member.collecting, member.held_since = None, time.monotonic()
+        member.held.difference_update(numbers)
+        for number in numbers:
+            self.finished[number] = True
+        if numbers:
+            self.ready.append((numbers, total))
+        self._dispatch(member)
+
+    def _repeat_slow_calls(self) -> None:
+        now, members = time.monotonic(), list(self.workers.open.values())
+        usual = statistics.median(self.call_seconds) if self.call_seconds else math.inf
+        patience = min(max(SLOW * usual, LEAST_SLOW_SECONDS), self.cluster.wait_seconds)
+        idle = [member for member in members if not member.calls and not member.collecting]
+        for member in members:
+            for call in filter(None, [*member.calls[: member.threads], member.collecting]):
+                if call.original or now < max(call.began + patience, call.next_copy):
+                    continue
+                if idle and (helper := idle.pop()).access and (helper.access.loads or len(call.numbers) == 1):
+                    call.next_copy = now + (now - call.began)
+                    self._send(helper, Call(call.numbers, (member, call)))
+                    self._collect(member)  # So that little is lost if the copy wins.
+                elif now - call.began > self.cluster.wait_seconds and not self.spare_workers:
+                    self.spare_workers = 1
+                    task = self.stage.describe(self.tasks[call.numbers[0]])
+                    console.note(
+                        f"{task} has run for over {self.cluster.wait_seconds:g} s. Asking for a spare worker."
+                    )
+
+    def _copy_wins(self, member: StageWorker, call: Call) -> bool:
+        is_unanswered = not member.is_lost and (call in member.calls or call is member.collecting)
+        return is_unanswered and self._unfinished(call.numbers) == call.numbers
+
+    def _failed(self, member: StageWorker, call: Call, failure: Failure) -> None:
+        if failure.final:
+            raise failure.final
+        if not call.original:
+            self._count_failure(failure.number, failure.cause)
+            # The fault may lie with this worker's node.
+            others = [each for each in self.workers.open.values() if each is not member]
+            other = min(others, key=lambda each: each.node == member.node, default=None)
+            self.backlog.put_back(call.numbers, other and other.worker)
+        if member.worker.gpu_share:
+            self._lose(member)  # A CUDA error spoils its process.
+
+    def _is_lost(self, member: StageWorker, future: Future) -> bool:
+        if not member.is_lost and (error := error_of(future)):
+            weight = 1 if member.node in self.pool.nodes(fresh=True) else LOST_NODE_WEIGHT
+            running = [call for call in member.calls[: member.threads] if not call.original] or [member.collecting]
+            self._lose(member)
+            for call in filter(None, running):
+                self._count_failure(call.numbers[0], cause_of(error), weight)
+            self.task_seconds = math.inf  # One task to a call again, to find the one at fault.
+        return member.is_lost
+
+    def _lose(self, member: StageWorker) -> None:
+        self.workers.remove(member)
+        self.backlog.release(member.worker)
+        running = [number for call in member.calls if not call.original for number in call.numbers]
+        self.backlog.put_back(self._unfinished([*running, *sorted(member.held)]))
+
+    def _count_failure(self, number: int, cause: str, weight: float = 1) -> None:
+        self.failures[number] += weight
+        task = self.stage.describe(self.tasks[number])
+        if self.failures[number] >= TRIES:
+            raise RunError(f"{task} keeps failing: {cause}")
+        if len(self.failures) <= MOST_NOTES:
+            console.note(f"Trying {task} again after {cause}")
+
+    def _unfinished(self, numbers: list[int]) -> list[int]:
+        return [number for number in numbers if not self.finished[number]]

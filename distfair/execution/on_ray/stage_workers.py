@@ -1,0 +1,151 @@
+"""The workers of one map: open the stage on each, replace those that are lost, and close it again."""
+
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import RayTaskError
+
+from distfair.display import console
+from distfair.errors import InputError, RunError
+from distfair.execution.failures import cause_of
+from distfair.execution.on_ray.actor import Access, threads_for
+from distfair.execution.on_ray.events import Events
+from distfair.execution.on_ray.pool import Pool, Worker
+from distfair.execution.on_ray.reach import Probes
+from distfair.execution.stage import Stage
+from distfair.job.cluster import Cluster
+from distfair.storage.redaction import redact
+
+TRIES = 3
+
+
+@dataclass(eq=False)
+class Call:
+    """One that a worker has not answered yet."""
+
+    numbers: list[int]  # of its tasks
+    original: "tuple[StageWorker, Call] | None" = None  # if it is the copy of a slow call
+    began: float = field(default_factory=time.monotonic)
+    next_copy: float = 0
+
+
+@dataclass(eq=False)
+class StageWorker:
+    """A worker, as one map sees it."""
+
+    worker: Worker
+    threads: int
+    node: str | None = None
+    opening: Any = None  # the call that opens the stage
+    access: Access | None = None  # None until the stage is open
+    is_lost: bool = False
+    calls: list[Call] = field(default_factory=list)  # that run tasks, oldest first
+    saving: int = 0  # outputs that the driver is saving for it
+    held: set[int] = field(default_factory=set)  # tasks that are done, and only in its total
+    held_since: float = 0
+    collecting: Call | None = None  # the call that fetches its total
+
+
+class StageWorkers:
+    def __init__(
+        self,
+        pool: Pool,
+        cluster: Cluster,
+        on_gpus: bool,
+        stage: Stage,
+        probes: Probes,
+        events: Events,
+        on_open: Callable[[StageWorker], None],
+    ) -> None:
+        self.pool, self.cluster, self.on_gpus = pool, cluster, on_gpus
+        self.stage, self.probes, self.events, self.on_open = stage, probes, events, on_open
+        self.key = uuid.uuid4().hex
+        self.shared = ray.put(stage), ray.put(probes)  # Their arrays lie once in each node's shared memory.
+        self.members: dict[Worker, StageWorker] = {}
+        self.open: dict[Worker, StageWorker] = {}
+        self.failed_starts, self.last_cause, self.wanted = 0, "", 1
+        self.last_had_worker = time.monotonic()
+        self.has_noted_fallback = False
+
+    def replenish(self, most: int, spare: int = 0) -> None:
+        """Take in new nodes, and replace lost workers."""
+        # A node on which no worker starts is only a smaller cluster, as long as others work.
+        if self.failed_starts < TRIES + self.wanted - 1:
+            workers = self.pool.workers(self.cluster, self.on_gpus, most, spare)
+            self.wanted = len(workers)
+            for worker in workers:
+                if worker not in self.members:
+                    self.members[worker] = member = StageWorker(worker, threads_for(self.stage, worker.gpu_share))
+                    self.events.when_done(worker.ready, self._open_stage, member)
+        elif not self.open:
+            raise RunError(f"no worker could start: {self.last_cause}")
+        if any(member.node for member in self.members.values()):
+            self.last_had_worker = time.monotonic()
+        elif time.monotonic() - self.last_had_worker > self.cluster.wait_seconds:
+            raise RunError(
+                f"no worker got {'a GPU' if self.on_gpus else 'a CPU core'} within {self.cluster.wait_seconds:g} s."
+                " Add nodes to the cluster, or change cluster.device or cluster.wait_seconds."
+            )
+
+    def remove(self, member: StageWorker) -> None:
+        member.is_lost = True
+        self.members.pop(member.worker, None)
+        self.open.pop(member.worker, None)
+        self.pool.remove(member.worker)
+
+    def close(self) -> None:
+        for member in list(self.members.values()) if ray.is_initialized() else []:
+            if member.calls:
+                self.remove(member)  # Or it would go on working, and writing, after the map.
+            elif member.access:
+                member.worker.actor.close.remote(self.key)
+            elif member.opening:
+                member.worker.ready = member.worker.actor.close.remote(self.key, member.opening).future()
+
+    def _open_stage(self, member: StageWorker, ready: Future[str]) -> None:
+        if self._has_failed(member, ready):
+            return
+        node = ready.result()
+        cores = 1
+        if self.stage.whole_node:
+            cores = max(int(self.pool.nodes(fresh=True).get(node, {}).get("CPU", 1)), 1)
+        member.node = node
+        member.opening = member.worker.actor.open.remote(self.key, *self.shared, cores)
+        self.events.when_done(member.opening.future(), self._opened, member)
+
+    def _opened(self, member: StageWorker, opened: Future[Access]) -> None:
+        if self._has_failed(member, opened):
+            return
+        member.access, self.failed_starts = opened.result(), 0
+        self.open[member.worker] = member
+        self._note_fallback(member.access)
+        self.on_open(member)
+
+    def _has_failed(self, member: StageWorker, call: Future) -> bool:
+        error = error_of(call)
+        if error is None:
+            return False
+        self.remove(member)
+        if isinstance(error, InputError | RunError):
+            raise error from None
+        self.failed_starts += 1
+        self.last_cause = cause_of(error)
+        return True
+
+    def _note_fallback(self, access: Access) -> None:
+        unread = [] if access.loads else [file.location for file in self.probes.files or []]
+        unreached = [*unread, *([] if access.saves else self.probes.markers or [])]
+        if unreached and not self.has_noted_fallback:
+            self.has_noted_fallback = True
+            console.note(f"A worker cannot reach {redact(unreached[0])}, so its data pass through the driver.")
+
+
+def error_of(call: Future) -> BaseException | None:
+    """Without Ray's wrapping."""
+    error = call.exception()
+    return error.cause if isinstance(error, RayTaskError) else error
