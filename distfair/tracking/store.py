@@ -1,110 +1,135 @@
-"""Reach an MLflow store: quietly, without telemetry, and without waiting minutes for one that is down."""
+"""Which MLflow store a job uses, and how to reach it. Importing this loads nothing heavy."""
 
-import logging
 import os
 import shlex
 import shutil
+import sys
 import sysconfig
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, unquote
-
-import filelock
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from distfair.errors import InputError, TrackingError
-from distfair.job.schema import Job
-from distfair.runs.record import Record
-from distfair.storage.folder import is_remote
-from distfair.storage.redaction import redact
+from distfair.storage.redaction import MASK, redact_uri
+from distfair.tracking import calls, client, sqlite_store
+from distfair.tracking.client import connected as connected
+from distfair.tracking.process import MlflowProcess
 
 if TYPE_CHECKING:
-    from mlflow import MlflowClient
+    from distfair.job.schema import Job
+    from distfair.runs.record import Record
+    from distfair.runs.run import Run
 
-SQLITE = "sqlite:///"
-# Defaults, which the environment can override. MLflow's own would wait four minutes for each call.
-SETTINGS = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "8",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
-}
+Result = TypeVar("Result")
+
+LOCAL_PAGES = "http://127.0.0.1:5000"  # where `mlflow ui` listens
+
+_lock = threading.Lock()
+_processes: list[MlflowProcess] = []  # the one that is running, once for each block that uses it
 
 
 def uri_for(given: str | None, runs_folder: str) -> str:
     uri = given or os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
-        return SQLITE + quote(f"{Path('runs').absolute() if is_remote(runs_folder) else runs_folder}/mlflow.db", " /")
-    if uri.startswith(SQLITE):
-        return SQLITE + str(Path(uri.removeprefix(SQLITE)).absolute())
-    if uri.startswith("file:") or not (is_remote(uri) or uri.startswith("databricks")):
-        raise InputError(redact(f"tracking.uri: MLflow cannot use {uri}. Give a server's URL, or sqlite:///FILE."))
+        folder = Path("runs" if "://" in runs_folder else runs_folder)
+        return sqlite_store.uri_of(folder.absolute() / sqlite_store.DEFAULT_NAME)
+    if uri.startswith(sqlite_store.SCHEME):
+        return sqlite_store.SCHEME + str(Path(uri.removeprefix(sqlite_store.SCHEME)).absolute())
+    if uri.startswith("file:") or not ("://" in uri or uri.startswith("databricks")):
+        raise InputError(f"tracking.uri: MLflow cannot use {redact_uri(uri)}. Give a server's URL, or sqlite:///FILE.")
     return uri
 
 
-def uri_of(job: Job) -> str:
-    return uri_for(job.tracking.uri, job.runs_folder)
+def uri_of(job: "Job") -> str:
+    uri = uri_for(job.tracking.uri, job.runs_folder)
+    if job.tracking.enabled:
+        experiment_name(job.name, uri)
+    return uri
 
 
-def uri_of_record(record: Record, given: str | None) -> str:
+def uri_of_record(record: "Record", given: str | None, runs_folder: str | None = None) -> str:
     """A record keeps no password, so where its URI had one, the environment or the caller must give it again."""
-    recorded = record.job["tracking"]["uri"]
-    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or recorded
-    if uri and "***" in uri:
+    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or record.job["tracking"]["uri"]
+    if uri and MASK in uri:
         raise InputError(f"tracking.uri: {uri} was stored without its secret. Set MLFLOW_TRACKING_URI.")
-    return uri_for(uri, record.job["runs"])
+    return uri_for(uri, runs_folder or record.job["runs"])
 
 
-def how_to_open(uri: str) -> str:
+def uri_of_run(run: "Run", given: str | None) -> str:
+    """For a finished run, whose runs folder may have moved since."""
+    recorded, around = run.record.job["runs"], Path(run.folder.absolute).parent
+    moved = (around / sqlite_store.DEFAULT_NAME).exists() or not Path(recorded).exists()
+    on_disk = run.folder.is_local and "://" not in recorded
+    return uri_of_record(run.record, given, str(around) if on_disk and moved else None)
+
+
+def experiment_name(name: str, uri: str) -> str:
+    if not uri.startswith("databricks") or name.startswith("/"):
+        return name
+    if (path := os.environ.get("MLFLOW_EXPERIMENT_NAME", "")).startswith("/"):
+        return path
+    raise InputError(
+        f"name: Databricks needs a workspace path for the experiment, not {name!r}. "
+        f"Set the job's name, or MLFLOW_EXPERIMENT_NAME, to one such as /Users/YOU/{name}."
+    )
+
+
+def how_to_open(uri: str, experiment: str | None = None) -> str:
+    """A link to the experiment's runs. Where no server runs yet, the command that starts one comes first."""
+    page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning" if experiment else ""
+    if uri.startswith("http"):
+        return redact_uri(uri).replace(f"{MASK}@", "").rstrip("/") + page
+    if uri.startswith("databricks"):
+        return f"/ml/experiments/{experiment or ''} in your Databricks workspace"
     # An environment that was never activated is not on the PATH.
     program = "mlflow" if shutil.which("mlflow") else str(Path(sysconfig.get_path("scripts"), "mlflow"))
-    return redact(uri if uri.startswith("http") else shlex.join([program, "ui", "--backend-store-uri", uri]))
-
-
-def sqlite_file(uri: str) -> Path | None:
-    return Path(unquote(uri.removeprefix(SQLITE))) if uri.startswith(SQLITE) else None
+    command = shlex.join([program, "ui", "--backend-store-uri", redact_uri(uri)])
+    return f"{command}\nthen open {LOCAL_PAGES}{page}" if experiment else command
 
 
 @contextmanager
-def connected(uri: str) -> Iterator["MlflowClient"]:
-    """Anything that goes wrong within becomes a TrackingError."""
-    for name, value in SETTINGS.items():
-        os.environ.setdefault(name, value)
+def warmed_up(uri: str) -> Iterator[None]:
+    """Start MLflow in the background, for all the calls within the block.
+
+    A caller who has imported MLflow has paid for that already, and may have logged in through it, so theirs is used.
+    """
+    with _lock:
+        process = _processes[0] if _processes else None if "mlflow" in sys.modules else MlflowProcess()
+        if process and not _processes:
+            with suppress(TrackingError):  # The first call will say so.
+                process.submit(client.warm_up, uri)
+        if process:
+            _processes.append(process)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            from mlflow import MlflowClient
-            from mlflow.store.db import utils
-
-        for name in ("mlflow", "alembic", "urllib3"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
-        utils.MAX_RETRY_COUNT = 2  # Its wait for a database doubles ten times otherwise.
-        guard: Any = nullcontext()
-        if file := sqlite_file(uri):
-            # Two runs that create one store at once would leave it half made.
-            guard = filelock.FileLock(file.with_name(f".{file.name}.lock"))
-        with guard:
-            client = MlflowClient(uri)
-        yield client
-    except InputError:
-        raise
-    except Exception as error:
-        cause = " ".join(redact(str(error)).split())
-        cause = "it does not answer" if "Max retries exceeded" in cause else cause[:200]
-        raise TrackingError(f"MLflow at {redact(uri)} cannot be used: {cause}") from None
+        yield
+    finally:
+        if process:
+            with _lock:
+                _processes.pop()
+                if not _processes:
+                    process.close()
 
 
-def download(job: Job, location: str, folder: str) -> str:
+def call(function: Callable[..., Result], uri: str, *arguments: Any) -> Result:
+    """One of `calls`, wherever MLflow runs. Raises TrackingError."""
+    from distfair.display import console
+
+    with warmed_up(uri):
+        if _processes:
+            result, notes = _processes[0].submit(client.call, function, uri, *arguments).result()
+        else:
+            result, notes = client.call(function, uri, *arguments)
+    for note in notes:
+        console.note(note)
+    return result
+
+
+def download(job: "Job", location: str, folder: str) -> str:
     """The local path of an artifact that an MLflow URI names."""
-    uri = uri_of(job)
     try:
-        with connected(uri):
-            from mlflow.artifacts import download_artifacts
-
-            return download_artifacts(location, dst_path=folder, tracking_uri=uri, registry_uri=uri)
+        return call(calls.download, uri_of(job), location, str(Path(folder).absolute()))
     except TrackingError as error:
-        raise InputError(f"model.path: cannot fetch {location}. {error}. Check the URI and tracking.uri.") from None
+        shown = redact_uri(location)
+        raise InputError(f"model.path: cannot fetch {shown}. {error}. Check the URI and tracking.uri.") from None
