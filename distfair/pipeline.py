@@ -10,8 +10,7 @@ from distfair import components
 from distfair.analysis import across_lists
 from distfair.errors import InputError, TrackingError
 from distfair.execution import cluster
-from distfair.gate import history, rules
-from distfair.job.gate import LAST_PASSED
+from distfair.gate import series
 from distfair.job.schema import Job
 from distfair.models import obtain
 from distfair.planning.evaluation import Evaluation, metrics_of, read_inputs
@@ -25,10 +24,7 @@ from distfair.tracking import mirror, store
 
 def check(job: Job, out: Folder | None) -> None:
     """Whatever can be refused before the data are read."""
-    if job.gate:
-        rules.require_known_metrics(job.gate, [*map(components.short_name, metrics_of(job)), *across_lists.METRICS])
-        if job.gate.baseline != LAST_PASSED:
-            Run.open(job.gate.baseline)
+    series.check(job, [*map(components.short_name, metrics_of(job)), *across_lists.METRICS])
     if job.tracking.enabled:
         store.uri_of(job)
     target = out or Folder(job.runs_folder)
@@ -58,14 +54,12 @@ def execute(
     check(job, folder)
     evaluation = prepare(job, timings)
     evaluation.facts.generated = generated
+    people = evaluation.population
+    evaluation.membership = people.groups.membership(people.users, (people.users["fold"] == "report").to_numpy())
     folder = folder or writing.default_folder(job, evaluation.hashes["evaluation"])
     with locked(folder) as check_lock, ThreadPoolExecutor(1) as background:
         run = writing.start_or_resume(folder, evaluation, timings)
-        problem, earlier = None, None
-        try:
-            earlier = history.baselines(job, folder, run.record) if job.gate else None
-        except TrackingError as error:
-            problem = error
+        problem, nights = None, series.open_series(job, folder, run.record) if job.gate else None
         # MLflow takes seconds to start, so it does that while the shards are evaluated.
         starting = background.submit(_track, job, Run(folder, run.record.model_copy(update={"status": "running"})))
         try:
@@ -75,8 +69,10 @@ def execute(
                 _track(job, run)
             raise
         try:
-            if job.gate and earlier is not None and not (run.record.gate and run.record.gate.outcome == "accepted"):
-                run.record.gate = rules.judge(job.gate, run, history.comparisons(earlier, run))
+            if nights:
+                nights.judge(run)
+        except TrackingError as error:
+            problem = error
         finally:
             write_record(folder, run.record)
             show(run)

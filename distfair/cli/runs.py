@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from distfair.cli.jobs import GateFailed
 from distfair.errors import InputError
 
 if TYPE_CHECKING:
@@ -102,55 +101,6 @@ def report(
             blocks if table else [*blocks, *published],
             {name: stacked(name) for name in ("summary", "budget", "decision")},
         )
-
-
-def compare(
-    base: Annotated[str, typer.Argument(help="The earlier run's folder.")],
-    new: Annotated[str, typer.Argument(help="The later run's folder.")],
-    gate: Annotated[str | None, typer.Option(metavar="FILE", help="A YAML file that holds `rules:`.")] = None,
-    form: FormatOption = Format.text,
-) -> None:
-    """Show paired differences between two runs. Exits with 1 if a gate fails."""
-    from distfair.report.changes import compare as changes_between
-
-    changes = changes_between(base, new, gate)
-    verdict = changes.verdict and changes.verdict.model_dump(mode="json")
-    _print(form, changes.blocks(), {"differences": changes.differences, "providers": changes.providers}, gate=verdict)
-    if changes.verdict and changes.verdict.outcome == "failed":
-        raise GateFailed
-
-
-def trend(
-    folder: Annotated[str, typer.Argument(metavar="RUNS", help="The folder that holds the run folders.")] = "runs",
-    name: Annotated[str | None, typer.Option(help="Only the runs of this job.")] = None,
-    metric: str = "ndcg",
-    cell: str = "none",
-    segment: str = "all",
-    form: FormatOption = Format.text,
-) -> None:
-    """Show a metric night by night."""
-    from distfair.gate.history import runs_in
-    from distfair.job.load import load_cell
-    from distfair.report import changes
-    from distfair.storage.folder import Folder
-
-    what = f"{metric} at {cell}, for {segment}"
-    nights = changes.trend(runs_in(Folder(folder), name), metric, load_cell(cell), segment)
-    if nights.is_empty():
-        raise InputError(f"{folder}: holds no finished run with {what}. Check the folder and the options.")
-    _print(form, [changes.trend_table(nights, what)], {"trend": nights})
-
-
-def accept(folder: RunArgument, uri: UriOption = None) -> None:
-    """Make a run the gate's baseline, after a change that you meant."""
-    from distfair.gate import history
-    from distfair.runs.run import Run
-
-    run = Run.open(folder)
-    history.accept(run)
-    print(f"Later runs are now compared with {run.folder.shown}")
-    if uri or run.record.job["tracking"]["enabled"]:
-        _send(run, uri)
 
 
 def track(folder: RunArgument, uri: UriOption = None) -> None:

@@ -17,10 +17,9 @@ from distfair.engine.inputs import Catalogue, Shard
 from distfair.engine.providers import tolerance
 from distfair.errors import InputError
 from distfair.reading.counts import RowCounts
+from distfair.statistics.segments import CLASSES, Segments
+from distfair.statistics.segments import FOLDS as FOLDS
 
-CLASSES = ("sparse", "regular", "dedicated")
-# One half of the users chooses a setting, and the other reports its figures.
-FOLDS = ("choose", "report")
 RESERVED = {"class", *CELL_COLUMNS, *components.built_in("metrics")}
 
 
@@ -34,6 +33,7 @@ class Population:
     items: pl.Series
     catalogue: Catalogue
     providers: pl.Series
+    groups: Segments
 
     def segments(self) -> tuple[list[str], np.ndarray]:
         """Their names, with the folds last, and which of them each user is in: [users, n], −1 for none."""
@@ -81,8 +81,6 @@ def populate(dataset: Dataset, items: pl.Series, items_label: str) -> Population
     if not kept.any():
         raise InputError(f"{dataset.label}: no user is left to evaluate ({people}). Check the ids against the model's.")
 
-    bounds = np.quantile(sizes[kept], [1 / 3, 2 / 3])
-    facts.class_bounds = (float(bounds[0]), float(bounds[1])) if sizes.any() else None
     keys = keys_of(ids, job.seed, "draws")
     order = np.flatnonzero(kept)[np.argsort(keys[kept], kind="stable")]
     chosen = order[: None if job.evaluate.users == "all" else job.evaluate.users]
@@ -95,18 +93,21 @@ def populate(dataset: Dataset, items: pl.Series, items_label: str) -> Population
         everyone = replace(everyone, scores=dataset.scores.arrange(ids, items, history))
         if everyone.scores and (unscored := (everyone.scores.sizes == 0).sum()):
             facts.notes.append(f"{unscored:,} users have no scores. They count, with empty lists.")
-    classes = pl.Series(CLASSES).gather(np.searchsorted(bounds, sizes, "right"))
-    users = pl.DataFrame({"user": ids, "class": classes if facts.class_bounds else classes.clear(len(ids))})
     attributes = dataset.attributes.of(ids) if dataset.attributes else pl.DataFrame()
     folds = pl.Series(FOLDS).gather((mix(keys) & np.uint64(1)).astype(np.int64))
     own = {"interactions": sizes, "tau": everyone.tau, "fold": folds}
     # An attribute cannot take the name of a column of the results.
     attributes = attributes.rename(lambda name: f"user_{name}" if name in {*own, *RESERVED} else name)
-    users = users.with_columns(*attributes, **own)
+    counts = {column.name: dict(column.drop_nulls().value_counts(name="#").rows()) for column in attributes}
+    groups = Segments(np.bincount(history.sizes), counts, getattr(job.data.users, "min_size", 20))
+    users = pl.DataFrame({"user": ids}).with_columns(*groups.label(history.sizes, attributes), **own)
+    facts.class_bounds, facts.segment_users = groups.class_bounds, groups.users
+    facts.history_rows, facts.truth_rows = len(history.columns), len(truth.columns)
+    facts.notes += groups.notes
 
     facts.evaluated_users, facts.catalogue, facts.providers = len(ids), len(items), len(ownership.names)
     catalogue = Catalogue(keys_of(items, job.seed, "item"), ownership.owners, ownership.weights)
-    return Population(users, attributes.columns, everyone, items, catalogue, ownership.names)
+    return Population(users, attributes.columns, everyone, items, catalogue, ownership.names, groups)
 
 
 def ownership_of(dataset: Dataset, items: pl.Series, items_label: str) -> Ownership:

@@ -1,94 +1,126 @@
-"""A job's earlier runs, and which of them a gate compares with."""
+"""The judged runs of one job, gathered from its log, from run folders and from MLflow."""
 
-import posixpath
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from distfair.errors import InputError, TrackingError
-from distfair.job.gate import LAST_PASSED
+from distfair.gate.log import Entry, Log, order
 from distfair.job.schema import Job
-from distfair.runs.record import Record
-from distfair.runs.run import Run, read_record, write_record
+from distfair.runs.run import RECORD_FILE, Run, read_record
 from distfair.runs.verdict import Verdict
-from distfair.statistics.comparison import Comparison, require_same_definitions
+from distfair.statistics.comparison import verified_summary
 from distfair.storage.folder import Folder
-from distfair.tracking import mirror, store
+from distfair.tracking import mirror
+
+# Of a baseline's files, the ends of this many are looked at. Those that a comparison reads are checked in full.
+MOST_FILES_CHECKED = 200
+
+
+def parent_of(folder: Folder) -> Folder:
+    path, mark, query = (folder.absolute, "", "") if folder.is_local else folder.absolute.partition("?")
+    return Folder((path.rstrip("/").rpartition("/")[0] or "/") + mark + query)
 
 
 def runs_in(folder: Folder, name: str | None = None) -> list[Run]:
-    """The finished runs directly inside a folder, oldest first."""
+    """The finished runs directly inside a folder, in the order of their nights."""
     runs = []
     for child in folder.names():
         with suppress(InputError, OSError):
             record = read_record(folder / child)
             if record.status == "finished" and name in (None, record.name):
                 runs.append(Run(folder / child, record))
-    return sorted(runs, key=lambda run: run.record.started)
+    return sorted(runs, key=lambda run: order(run.record))
 
 
-def baselines(job: Job, folder: Folder, record: Record) -> list[Run]:
-    """The baseline, then the run that a slow slide is measured from. Empty on the first night."""
-    assert job.gate
-    if job.gate.baseline != LAST_PASSED:
-        chosen = [Run.open(job.gate.baseline)]
-    else:
-        passed = _passed(job, folder, record)
-        # Accepting a run says that whatever came before it no longer counts.
-        accepted = [at for at, run in enumerate(passed) if run.record.gate and run.record.gate.outcome == "accepted"]
-        window = passed[max(accepted, default=0) :][-max(job.gate.slide_runs, 1) :]
-        older = [run for run in window[:-1] if run.record.definitions == record.definitions]
-        chosen = [Run.open(run.folder) for run in window[-1:] + older[:1]]
-    if chosen:
-        require_same_definitions(chosen[0], record.definitions)
-    return chosen
+def require_intact(run: Run) -> None:
+    verified_summary(run)
+    for name in sorted(run.record.files)[:MOST_FILES_CHECKED]:
+        try:
+            if name.endswith(".parquet"):
+                with run.folder.open(name) as file:
+                    pq.read_metadata(file)
+        except (OSError, pa.ArrowException):
+            raise InputError(f"{run.folder}: {name} is missing or damaged.") from None
 
 
-def comparisons(earlier: list[Run], new: Run) -> list[Comparison]:
-    found = [Comparison(run, new) for run in earlier[:1]]
-    with suppress(InputError):  # The users of long ago may all be gone.
-        found += [Comparison(run, new) for run in earlier[1:]]
-    return found
+class History:
+    """`places` are the folders that hold the series' runs. The first has its log."""
 
+    def __init__(self, name: str, places: list[Folder]) -> None:
+        self.places = list({place.absolute: place for place in places}.values())
+        self.log = Log(places[0], name)
+        self.logged, self.damaged = self.log.read()
+        self.known = dict(self.logged)
+        self.folders: dict[str, Folder] = {}  # where runs are now, by id
+        self.unreachable: TrackingError | None = None
+        for place in self.places:
+            for run in runs_in(place, name):
+                self._add(run)
 
-def accept(run: Run) -> None:
-    """Make a run the baseline, whatever its gate said."""
-    run.record.gate = Verdict(outcome="accepted", at=datetime.now(UTC))
-    write_record(run.folder, run.record)
+    def _add(self, run: Run) -> None:
+        record, logged = run.record, self.logged.get(run.record.id)
+        self.folders[record.id] = run.folder
+        # The folder has the later verdict if the run was accepted where this log was out of reach.
+        if record.gate and not (logged and logged.verdict.at >= record.gate.at):
+            self.known[record.id] = Entry.of(run.folder, record, record.gate, bool(logged and logged.is_dated))
 
+    def ask_mlflow(self, job: Job) -> None:
+        """It knows of runs whose folders are elsewhere, or gone."""
+        try:
+            for entry in _in_mlflow(job) if job.tracking.enabled else []:
+                if entry.id not in self.known and entry.id not in self.folders:
+                    self.known[entry.id] = entry
+                    with suppress(InputError, OSError):
+                        self._add(self.open(entry))
+        except TrackingError as error:
+            self.unreachable = error
 
-def _passed(job: Job, folder: Folder, record: Record) -> list[Run]:
-    places = {job.runs_folder, posixpath.dirname(folder.location.rstrip("/") if not folder.is_local else folder.root)}
-    runs = {run.record.id: run for place in places for run in runs_in(Folder(place), job.name)}
-    unreachable: Exception | None = None
-    try:
-        for identity, location in _passed_in_mlflow(job):
-            if identity not in runs and identity != record.id:
-                try:
-                    runs[identity] = Run.open(location)
-                except InputError:
-                    problem = f"gate.baseline: MLflow says that {location} passed, but it cannot be opened"
-                    unreachable = InputError(f"{problem}. Keep run folders on lasting storage, or rename the job.")
-    except TrackingError as error:
-        unreachable = TrackingError(f"{error}. The runs folder has no baseline, so the gate cannot judge without it")
-    dated = [
-        (run.record.gate.at, identity)
-        for identity, run in runs.items()
-        if identity != record.id and run.record.gate and run.record.gate.outcome != "failed"
-    ]
-    # Calling this the first night would let any regression through, and make it the baseline.
-    if unreachable and not dated:
-        raise unreachable
-    return [runs[identity] for _, identity in sorted(dated)]
+    def require_readable(self) -> None:
+        """What cannot be read may have been the baseline."""
+        for identity in set(self.damaged) - set(self.known):
+            raise InputError(
+                f"{self.log.folder}/{identity}.json: is damaged, and its run is gone. Restore or remove it."
+            )
+        # Without a log, the run folders are the only record.
+        for place in [] if self.logged else self.places:
+            for folder in (place / name for name in place.names()):
+                with suppress(OSError):
+                    if folder.has(RECORD_FILE) and folder.has("summary.parquet"):
+                        read_record(folder)
 
-
-def _passed_in_mlflow(job: Job) -> list[tuple[str, str]]:
-    if not job.tracking.enabled:
-        return []
-    with store.connected(store.uri_of(job)) as client:
-        experiment = client.get_experiment_by_name(job.name)
-        found = (
-            mirror.search(client, experiment.experiment_id, f"tags.`{mirror.GATE_TAG}` != 'failed'")
-            if experiment
-            else []
+    def entries(self) -> list[Entry]:
+        """In order, without the runs of a dated night that a later verdict has replaced."""
+        dated = {entry.night for entry in self.known.values() if entry.is_dated}
+        by_time = sorted(self.known.values(), key=lambda entry: entry.verdict.at)
+        return sorted(
+            {entry.night if entry.night in dated else entry.id: entry for entry in by_time}.values(), key=order
         )
-        return [(run.data.tags[mirror.RUN_TAG], run.data.tags[mirror.FOLDER_TAG]) for run in found]
+
+    def open(self, entry: Entry) -> Run:
+        """With the verdict that the series holds."""
+        run = Run.open(self.folders.get(entry.id, entry.folder))
+        if run.record.id != entry.id:
+            raise InputError(f"{run.folder}: holds another run now.")
+        if entry.evaluation:  # Otherwise MLflow told of it, and the folder knows more.
+            run.record.gate = entry.verdict
+        return run
+
+    def save(self, entry: Entry) -> None:
+        """Logs it, and the runs that only their folders told of."""
+        self.known[entry.id] = entry
+        for identity, each in self.known.items():
+            if each.evaluation and self.logged.get(identity) != each:
+                self.log.write(each)
+                self.logged[identity] = each
+
+
+def _in_mlflow(job: Job) -> Iterator[Entry]:
+    for run in mirror.judged_runs(job):
+        started = getattr(run, "started", datetime.min.replace(tzinfo=UTC))
+        verdict = Verdict.model_validate({"outcome": run.outcome, "at": started})
+        night = date.fromisoformat(run.night) if run.night else None
+        yield Entry(id=run.id, folder=run.folder, night=night, started=started, verdict=verdict)

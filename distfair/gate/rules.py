@@ -1,59 +1,61 @@
 """Judge a run by a gate's rules. What is missing, null or NaN never passes."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from distfair.cells import Cell
+from distfair.cells import CELL_COLUMNS, Cell
 from distfair.errors import InputError
+from distfair.gate import inputs, worsenings
+from distfair.gate.spread import with_spread
 from distfair.job.gate import Gate, Rule
 from distfair.runs.record import Record
 from distfair.runs.run import Run
-from distfair.runs.verdict import Verdict
-from distfair.statistics.comparison import KEY, Comparison, holm
+from distfair.runs.verdict import RuleResult, Verdict
+from distfair.statistics.comparison import Comparison
+from distfair.statistics.segments import is_class
 from distfair.statistics.summary import WITHOUT_RERANKING
+from distfair.storage.digests import digest
 
 
-class Worsening(NamedTuple):
-    text: str
-    too_large: bool
-    p: float  # NaN for a metric across lists, which its size alone must judge
-
-
-def require_known_metrics(gate: Gate, metrics: list[str]) -> None:
+def require_known_metrics(gate: Gate, metrics: Sequence[str]) -> None:
     for rule in gate.rules:
         if rule.metric not in metrics:
             raise InputError(f"gate.rules: metric {rule.metric!r} is unknown. Use one of {', '.join(metrics)}.")
 
 
-def judge(gate: Gate, new: Run, comparisons: list[Comparison]) -> Verdict:
+def gate_digest(gate: Gate) -> str:
+    return digest(gate.model_dump_json(exclude_defaults=True))
+
+
+def judge(gate: Gate, new: Run, comparisons: Sequence[Comparison], spread: pl.DataFrame | None = None) -> Verdict:
     """`comparisons` are with the baseline, then with an older run for a slow slide. The first night has none."""
-    baseline, anchor, *_ = (*(str(each.base.folder) for each in comparisons), None, None)
+    baseline, anchor, *_ = (*(each.base.folder.shown for each in comparisons), None, None)
     verdict = Verdict(outcome="passed", at=datetime.now(UTC), baseline=baseline, anchor=anchor)
-    means = _by_key(new.summary)
-    worsenings: list[Worsening] = []
-    for rule in gate.rules:
-        scope = _scope(rule, new.record, verdict)
-        for cell, segment in scope:
-            _check_level(rule, cell, segment, means.get((*cell, segment, rule.metric), {}).get("mean"), verdict)
-        if rule.worse_by is not None and scope:
-            for comparison in comparisons:
-                worsenings += _worsenings(rule, scope, comparison, comparison is comparisons[0], verdict)
-    corrected = holm(np.array([each.p for each in worsenings]))
-    for each, p in zip(worsenings, corrected, strict=True):
-        if each.too_large and not p > gate.alpha:
-            verdict.failures.append(each.text + ("" if math.isnan(p) else f", p = {p:.1g}"))
-    verdict.checks += len(worsenings)
+    verdict.gate_digest = gate_digest(gate)
+    for comparison in comparisons[:1]:
+        verdict.baseline_night, verdict.checks = comparison.base.record.night, 1
+        verdict.failures += inputs.shrunk(comparison, gate.max_shrink)
+        verdict.notes += comparison.notes
+    judged, frames = [_Judged(rule, new, verdict) for rule in gate.rules], []
+    for at, each in enumerate(judged):
+        each.check_levels()
+        for comparison in comparisons if each.rule.worse_by is not None else []:
+            if (rows := each.differences(comparison, comparison is comparisons[0])) is not None:
+                frames.append(with_spread(rows, spread).with_columns(rule=at))
+    if frames:
+        checks = worsenings.tested(pl.concat(frames), gate.alpha)
+        verdict.checks += len(checks)
+        verdict.failures += worsenings.failures(checks)
+        for at, each in enumerate(judged):
+            worsenings.fill_in(each.result, checks.filter(rule=at))
+    verdict.failures += [line for each in judged for line in each.failures()]
+    verdict.rules = [each.result for each in judged]
     verdict.failures, verdict.notes = list(dict.fromkeys(verdict.failures)), list(dict.fromkeys(verdict.notes))
     verdict.outcome = "failed" if verdict.failures else "passed"
     return verdict
-
-
-def _by_key(rows: pl.DataFrame) -> dict[tuple, dict]:
-    return {tuple(row[column] for column in KEY): row for row in rows.iter_rows(named=True)}
 
 
 def _cells_of(rule: Rule, record: Record) -> list[Cell]:
@@ -62,69 +64,94 @@ def _cells_of(rule: Rule, record: Record) -> list[Cell]:
     return [cell for cell in record.cells if rule.metric not in WITHOUT_RERANKING or cell.reranker == "none"]
 
 
-def _scope(rule: Rule, record: Record, verdict: Verdict) -> list[tuple[Cell, str]]:
-    if rule.metric not in record.metrics:
-        verdict.failures.append(f"{rule.metric}: the run has no such metric")
-        return []
-    for pattern in rule.cells:
-        if not any(map(pattern.matches, record.cells)):
-            verdict.failures.append(f"{rule.metric}: the run has no cell with {pattern}")
-    segments = rule.segments or (record.segments if record.metrics[rule.metric].per_user else ["all"])
-    return [(cell, segment) for cell in _cells_of(rule, record) for segment in segments]
+class _Judged:
+    """One rule on one run: its bounds, what it finds missing, and the differences that it asks to have tested."""
 
+    def __init__(self, rule: Rule, run: Run, verdict: Verdict) -> None:
+        self.rule, self.run, self.verdict = rule, run, verdict
+        self.result = RuleResult(metric=rule.metric, limit=rule.in_words())
+        self.problems: dict[tuple[str, str], list[str]] = {}  # by their kind and segment
+        facts = run.record.metrics.get(rule.metric)
+        self.cells = _cells_of(rule, run.record) if facts else []
+        self.segments = rule.segments or (run.record.segments if facts and facts.per_user else ["all"])
+        if not facts:
+            self._fail("metric", "", f"{rule.metric}: the run has no such metric")
+        for pattern in rule.cells:
+            if not any(map(pattern.matches, run.record.cells)):
+                self._fail(str(pattern), "", f"{rule.metric}: the run has no cell with {pattern}")
 
-def _place(rule: Rule, cell: Cell, segment: str) -> str:
-    return f"{rule.metric} at {cell}, for {segment}"
+    def failures(self) -> list[str]:
+        """One line for each kind of problem and segment, however many cells have it."""
+        return [
+            first + (f" (and in {len(others):,} more of the cells)" if others else "")
+            for first, *others in self.problems.values()
+        ]
 
+    def _fail(self, kind: str, segment: str, text: str) -> None:
+        self.problems.setdefault((kind, segment), []).append(text)
+        self.result.passed = False
 
-def _lacks(rule: Rule, cell: Cell, segment: str, what: str, verdict: Verdict) -> None:
-    # A rare value of an attribute comes and goes, and should wake nobody who did not ask for it.
-    if "=" in segment and not rule.segments:
-        verdict.notes.append(f"Segment {segment} has too few users to judge.")
-    else:
-        verdict.failures.append(f"{_place(rule, cell, segment)}: {what}")
+    def _fail_at(self, cell: Cell, segment: str, kind: str, text: str) -> None:
+        self._fail(kind, segment, f"{self.rule.metric} at {cell}, for {segment}: {text}")
 
+    def _lacks(self, cell: Cell, segment: str, text: str) -> None:
+        # A small segment comes and goes, and should wake nobody who did not ask for it.
+        if segment != "all" and not self.rule.segments:
+            self.verdict.notes.append(f"Segment {segment} has too few users to judge, tonight or in the baseline.")
+        else:
+            self._fail_at(cell, segment, "missing", text)
 
-def _check_level(rule: Rule, cell: Cell, segment: str, mean: float | None, verdict: Verdict) -> None:
-    verdict.checks += rule.min is not None or rule.max is not None
-    if mean is None or not math.isfinite(mean):
-        _lacks(rule, cell, segment, "has no value", verdict)
-    elif rule.min is not None and mean < rule.min:
-        verdict.failures.append(f"{_place(rule, cell, segment)}: {mean:.4g} is below {rule.min:g}")
-    elif rule.max is not None and mean > rule.max:
-        verdict.failures.append(f"{_place(rule, cell, segment)}: {mean:.4g} is above {rule.max:g}")
+    def check_levels(self) -> None:
+        rule, result = self.rule, self.result
+        rows = self.run.summary.filter(metric=rule.metric).select(*CELL_COLUMNS, "segment", "mean").rows()
+        means = {row[:-1]: row[-1] for row in rows}
+        for cell in self.cells:
+            for segment in self.segments:
+                mean, had_passed = means.get((*cell, segment)), result.passed
+                self.verdict.checks += rule.min is not None or rule.max is not None
+                if mean is None or not math.isfinite(mean):
+                    self._lacks(cell, segment, "has no value")
+                elif rule.min is not None and mean < rule.min:
+                    self._fail_at(cell, segment, "min", f"{mean:.4g} is below {rule.min:g}")
+                elif rule.max is not None and mean > rule.max:
+                    self._fail_at(cell, segment, "max", f"{mean:.4g} is above {rule.max:g}")
+                if not result.place or had_passed != result.passed:
+                    result.place, result.after = f"at {cell}, for {segment}", mean
 
+    def differences(self, comparison: Comparison, is_baseline: bool) -> pl.DataFrame | None:
+        """The baseline must have all that the rule asks for. An older run is used as far as it goes."""
+        metric, shared, base = self.rule.metric, set(comparison.cells), comparison.base.record
+        cells, segments = [cell for cell in self.cells if cell in shared], self.segments
+        if not comparison.has_classes:  # All users stand in for the classes.
+            segments = list(dict.fromkeys("all" if is_class(name) else name for name in segments))
+        if is_baseline and self.cells:
+            self._check_cells(comparison)
+            if metric not in comparison.metrics:
+                self._fail("metric", "", f"{metric}: the baseline has no such metric")
+        if not cells or metric not in comparison.metrics:
+            return None
+        rows = comparison.differences([metric], cells).drop_nulls("worsening")
+        rows = rows.filter(pl.col("segment").is_in(segments), pl.min_horizontal("n", "n_before") > 1)
+        if is_baseline:
+            found = set(rows.select(*CELL_COLUMNS, "segment").rows())
+            for cell, segment in ((cell, segment) for cell in cells for segment in segments):
+                if (*cell, segment) not in found and not self._is_missing_tonight(segment):
+                    self._lacks(cell, segment, "has too few values to compare with the baseline's")
+        since = None if is_baseline else str(base.night or base.started.date())
+        return rows.with_columns(limit=pl.lit(self.rule.worse_by, pl.Float64), since=pl.lit(since, pl.String))
 
-def _worsenings(
-    rule: Rule, scope: list[tuple[Cell, str]], comparison: Comparison, is_baseline: bool, verdict: Verdict
-) -> list[Worsening]:
-    """The baseline must have all that the rule asks for. An older run is used as far as it goes."""
-    rows = _by_key(comparison.differences([rule.metric])) if rule.metric in comparison.metrics else {}
-    shared, found = set(comparison.cells), []
-    if is_baseline:
-        _check_cells(rule, comparison, verdict)
-    for cell, segment in scope:
-        row = rows.get((*cell, segment, rule.metric))
-        if row and row["worsening"] is not None and row["n"] > 1:
-            since = "" if is_baseline else f" since {comparison.base.record.started:%Y-%m-%d}, in a slow slide"
-            figures = f"{row['before']:.4g} to {row['after']:.4g}{since}, {row['worsening']:.1%} worse"
-            p = math.nan if row["p_worse"] is None else row["p_worse"]
-            found.append(Worsening(f"{_place(rule, cell, segment)}: {figures}", row["worsening"] > rule.worse_by, p))
-        elif is_baseline and cell in shared:
-            _lacks(rule, cell, segment, "has no values to pair with the baseline's", verdict)
-    return found
+    def _is_missing_tonight(self, segment: str) -> bool:
+        return any("has no value" in text for text in self.problems.get(("missing", segment), [])[:1])
 
-
-def _check_cells(rule: Rule, comparison: Comparison, verdict: Verdict) -> None:
-    base, new, shared = comparison.base.record, comparison.new.record, set(comparison.cells)
-    # An `auto` grid may gain or lose a few rungs at its ends, as long as others still pair.
-    paired_kinds = {kind for cell in shared for kind, value in (cell[:2], cell[2:]) if value}
-    moving = {*base.automatic, *new.automatic} & paired_kinds
-    for cell in _cells_of(rule, base):
-        if cell not in shared and not moving & {cell.noise, cell.reranker}:
-            verdict.failures.append(f"{rule.metric} at {cell}: the baseline has this cell, and the run does not")
-    ours = _cells_of(rule, new)
-    if not shared.intersection(ours):
-        verdict.failures.append(f"{rule.metric}: none of the rule's cells is in the baseline")
-    elif unpaired := len(set(ours) - shared):
-        verdict.notes.append(f"Not in the baseline, so not compared: {unpaired} of {len(ours)} cells.")
+    def _check_cells(self, comparison: Comparison) -> None:
+        base, new, shared, metric = comparison.base.record, self.run.record, set(comparison.cells), self.rule.metric
+        # An `auto` grid may gain or lose a few values at its ends, as long as others still pair.
+        paired_kinds = {kind for cell in shared for kind, value in (cell[:2], cell[2:]) if value}
+        moving = {*base.automatic, *new.automatic} & paired_kinds
+        for cell in _cells_of(self.rule, base):
+            if cell not in shared and not moving & {cell.noise, cell.reranker}:
+                self._fail("cell", "", f"{metric} at {cell}: the baseline has this cell, and the run does not")
+        if not shared.intersection(self.cells):
+            self._fail("cells", "", f"{metric}: none of the rule's cells is in the baseline")
+        elif unpaired := len(set(self.cells) - shared):
+            self.verdict.notes.append(f"Not in the baseline, so not compared: {unpaired} of {len(self.cells)} cells.")

@@ -31,12 +31,23 @@ class Rule(Section):
             raise ValueError("tests nothing; give worse_by, min or max")
         return self
 
+    def in_words(self) -> str:
+        limits = [
+            None if self.worse_by is None else f"at most {100 * self.worse_by:.3g}% worse",
+            None if self.min is None else f"at least {self.min:g}",
+            None if self.max is None else f"at most {self.max:g}",
+        ]
+        return " and ".join(filter(None, limits))
+
 
 class Gate(Section):
     baseline: str = Field(LAST_PASSED, description="`last-passed`, or a run folder.")
     rules: list[Rule] = Field(min_length=1, description="The run fails if any rule does.")
     alpha: Number = Field(0.025, gt=0, lt=1, description="The chance, in all, of a false alarm on an unchanged night.")
     slide_runs: Whole = Field(90, ge=0, description="Also compare with the oldest of this many passed runs.")
+    max_shrink: Number = Field(
+        0.3, ge=0, le=1, description="Fail if the users, their rows or a large segment shrink by more than this share."
+    )
 
     @field_validator("baseline")
     @classmethod

@@ -6,12 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from distfair.cells import BASELINE, Cell
+from distfair.cells import Cell
 from distfair.display.formats import Block, TextTable, number, percent
 from distfair.models.facts import ModelFacts
 from distfair.runs.record import DataFacts, Record
 from distfair.runs.run import Run, cell_of
 from distfair.runs.verdict import Verdict
+from distfair.statistics.advice import advise
 
 WIDTH, MOST_ROWS = 100, 12
 ACCURACY_NAMES = {"ndcg_100": "NDCG@100", "recall_20": "Recall@20", "recall_50": "Recall@50"}
@@ -141,40 +142,8 @@ def budget_table(run: Run, most_rows: int) -> TextTable | None:
 
 def sentences(row: dict[str, Any], record: Record) -> list[str]:
     """A row of the decision, in plain words."""
-
-    def moved(prefix: str) -> str:
-        change, low, high = (percent(row[f"{prefix}{name}"]) for name in ("change", "change_low", "change_high"))
-        return f"{change} ({low} to {high})"
-
-    cell, accuracy = cell_of(row), record.accuracy_metric
-    if cell == BASELINE:
-        return [f"Change nothing: no setting that was tried improves {row['metric']} within the budget."]
-    before, after, providers = row["before"], row["after"], record.data.providers
-    gain = {
-        "unfairness": f"The wrong items get {after:.1%} of attention, not {before:.1%}",
-        "apcr": f"A list holds {after * providers:.2f} providers, not {before * providers:.2f}",
-    }[row["metric"]]
-    over = ", which is over the budget on this half" if (row["accuracy_change"] or 0) < -record.budget else ""
-    said = [
-        f"Use {cell}.",
-        f"{gain}: {row['metric']} {moved('')}.",
-        f"It changes {accuracy} by {moved('accuracy_')}{over}.",
-    ]
-    if row["pays_most"]:
-        who = f"Users with {row['pays_most']}" if "=" in row["pays_most"] else f"{row['pays_most'].capitalize()} users"
-        said.append(f"{who} pay most: {moved('pays_most_')}.")
-    return said
+    return list(filter(None, advise(row, record)))
 
 
 def verdict_text(verdict: Verdict) -> str:
-    if verdict.outcome == "accepted":
-        return labelled([("Gate", "Accepted as the baseline.")])
-    against = f" against {verdict.baseline}" if verdict.baseline else ". No baseline yet: this is the first night"
-    outcome = f"FAILED {len(verdict.failures):,} of" if verdict.failures else "Passed"
-    lines = [
-        f"{outcome} {max(verdict.checks, len(verdict.failures)):,} checks{against}.",
-        *verdict.failures[:MOST_ROWS],
-    ]
-    if len(verdict.failures) > MOST_ROWS:
-        lines.append(f"and {len(verdict.failures) - MOST_ROWS:,} more.")
-    return labelled([("Gate", line) for line in [*lines, *verdict.notes[:3]]])
+    return labelled([("Gate", line) for line in verdict.lines()])

@@ -2,6 +2,8 @@
 
 import io
 from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,15 +11,13 @@ import polars as pl
 from distfair.analysis import optimum
 from distfair.analysis.across_lists import across_lists
 from distfair.components import short_name
-from distfair.data.population import FOLDS
 from distfair.execution.threads import repeatable_arithmetic
 from distfair.execution.worker import Setup
 from distfair.planning.evaluation import Evaluation
 from distfair.runs.run import Run
 from distfair.runs.totals import Totals
-from distfair.statistics.budget import budget_table
-from distfair.statistics.decision import decide
-from distfair.statistics.summary import cell_frame, summarise, with_overall
+from distfair.statistics.summary import cell_frame
+from distfair.statistics.tables import tables
 from distfair.storage.digests import digest
 
 # The exact optimum's cost grows faster than candidates × k, so large ones are solved only on request.
@@ -35,18 +35,17 @@ def write_tables(run: Run, evaluation: Evaluation, setup: Setup, totals: Totals)
         run.folder.write(f"{name}.parquet", content)
         record.files[f"{name}.parquet"] = digest(content)
 
-    rows = summarise(totals.moments, plan.cells, evaluation.segments, [short_name(name) for name in plan.metrics])
-    summary = rows.filter(~pl.col("segment").is_in(FOLDS))
+    overall = {}
     if plan.exposure:
         owners = population.catalogue.owners
         overall, providers = across_lists(totals.exposure, owners, population.providers, plan.cells, plan.rounds)
-        summary = with_overall(summary, plan.cells, overall, len(population.users))
         write("providers", providers.to_pybytes())
-    write("summary", summary)
-    write("folds", rows.filter(pl.col("segment").is_in(FOLDS)))
-    write("budget", budget_table(summary, record.accuracy_metric, record.budget))
+    known: Any = plan
+    if not hasattr(plan, "policy_facts"):
+        known = SimpleNamespace(metric_names=[short_name(name) for name in plan.metrics], policy_facts=dict)
+    for name, table in tables(totals.moments, population.groups, record, overall, known).items():
+        write(name, table)
     write("population", population.users)
-    write("decision", decide(run))
 
     wanted = evaluation.job.evaluate.optimum_users
     if wanted is None:

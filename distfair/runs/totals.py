@@ -8,7 +8,7 @@ import torch
 
 from distfair.compute.arrays import tensor
 from distfair.engine.exposure import Exposure
-from distfair.engine.moments import Moments
+from distfair.engine.moments import MOMENTS, Moments
 
 # A moment is split into a coarse part, which float64 adds exactly, and a whole number of fine steps.
 COARSE, FINE = 2.0**-10, 2.0**-52
@@ -16,7 +16,7 @@ COARSE, FINE = 2.0**-10, 2.0**-52
 
 class Totals:
     def __init__(self, segments: int, metrics: int, cells: int, items: int) -> None:
-        self.coarse = np.zeros((segments, 3, metrics, cells))
+        self.coarse = np.zeros((segments, MOMENTS, metrics, cells))
         self.fine = np.zeros(self.coarse.shape, np.int64)
         # Rows are handed out in order, so the pages of items that no list held are never touched.
         self.row_of_item, self.used = np.full(items, -1), 0

@@ -10,11 +10,10 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from distfair import __version__, components
 from distfair.analysis import across_lists
-from distfair.data.population import FOLDS
 from distfair.display import console
 from distfair.errors import InputError, RunError
 from distfair.execution import cluster
@@ -84,6 +83,7 @@ def _new_record(evaluation: Evaluation) -> Record:
         id=uuid.uuid4().hex,
         name=job.name,
         started=datetime.now(UTC),
+        night=date.fromisoformat(os.environ.get("DISTFAIR_DATE") or str(date.today())),
         job=_resolved(job),
         hashes=evaluation.hashes,
         versions={"distfair": __version__, "python": platform.python_version(), **versions},
@@ -93,7 +93,7 @@ def _new_record(evaluation: Evaluation) -> Record:
         cells=cells,
         automatic=evaluation.automatic,
         metrics=metrics | (across_lists.METRICS if job.evaluate.exposure else {}),
-        segments=[name for name in evaluation.segments if name not in FOLDS],
+        segments=evaluation.population.groups.names,
         attributes=evaluation.population.attributes,
         data=evaluation.facts,
         model=evaluation.model.facts,
@@ -156,7 +156,9 @@ def _recording_status(run: Run) -> Iterator[None]:
 
 def _evaluate_and_summarise(run: Run, evaluation: Evaluation, setup: Setup, check_lock: Callable[[], None]) -> None:
     plan, record, shards = setup.plan, run.record, len(evaluation.shard_spans(setup))
-    totals = Totals(len(evaluation.segments), len(plan.metrics), len(plan.cells), len(setup.catalogue) * plan.exposure)
+    totals = Totals(
+        evaluation.population.groups.count, len(plan.metrics), len(plan.cells), len(setup.catalogue) * plan.exposure
+    )
     ledger = Ledger(run.folder, totals, record.hashes["evaluation"], check_lock)
     missing = ledger.missing(shards)
     if len(missing) < shards:

@@ -20,6 +20,8 @@ SCHEMA = {
 def budget_table(summary: pl.DataFrame, accuracy_metric: str, budget: float) -> pl.DataFrame:
     """Where the budget is never reached, the row is that of the largest lambda."""
     wanted = summary.filter(pl.col("metric").is_in([accuracy_metric, "apcr"]))
+    if wanted["metric"].n_unique() < 2 or (wanted["reranker"] == "none").all():
+        return pl.DataFrame(schema=SCHEMA)
     points = wanted.pivot("metric", index=[*CELL_COLUMNS, "segment"], values="mean", maintain_order=True)
     curves: dict[tuple, list[tuple]] = {}
     columns = "noise", "scale", "reranker", "segment", "lambda", accuracy_metric, "apcr"
@@ -28,7 +30,7 @@ def budget_table(summary: pl.DataFrame, accuracy_metric: str, budget: float) -> 
     rows = [
         (noise, scale, reranker, segment, *_spend(curves[noise, scale, "none", segment] + curve, budget))
         for (noise, scale, reranker, segment), curve in curves.items()
-        if reranker != "none"
+        if reranker != "none" and (noise, scale, "none", segment) in curves
     ]
     return pl.DataFrame(rows, SCHEMA, orient="row")
 

@@ -1,108 +1,142 @@
-"""Paired differences between two runs, for every cell, segment and metric."""
+"""Differences between runs, for every cell, segment and metric.
 
-from collections.abc import Iterable
+A difference is the mean over all of the new run's users minus the mean over all of the base's. Users who are in both
+only make it more precise: variance = s1²/n1 + s2²/n2 − 2 · shared · covariance / (n1 · n2).
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from distfair.cells import BASELINE, CELL_COLUMNS, Cell
-from distfair.data.ids import places
+from distfair.cells import BASELINE, Cell
 from distfair.errors import InputError
-from distfair.runs.record import Definitions
+from distfair.runs.record import Record
 from distfair.runs.run import Run, is_cell
-from distfair.statistics.paired import Paired, members, paired
-from distfair.statistics.summary import WITHOUT_RERANKING, cell_frame
+from distfair.statistics.segments import is_class
+from distfair.statistics.shared_users import SharedUsers, verified
+from distfair.statistics.significance import Difference, beyond_rounding, holm, p_above_zero
+from distfair.statistics.summary import KEY, long_table
+from distfair.statistics.sums import divide
 
-KEY = [*CELL_COLUMNS, "segment", "metric"]
-READ_VALUES = 2**26
+# What `evaluate.relevance` defines.
+OF_RELEVANCE = ("unfairness",)
 
 
-def require_same_definitions(base: Run, definitions: Definitions) -> None:
-    theirs = base.record.definitions.model_dump()
-    if changed := [f"{key} {theirs[key]}, not {ours}" for key, ours in definitions if theirs[key] != ours]:
+def is_first_release(record: Record) -> bool:
+    """Version 0.1.0 recorded no night. Its classes counted the truth as well as the history."""
+    return record.night is None
+
+
+def other_definitions(base: Record, new: Record) -> dict[str, str]:
+    """The settings that make the two runs' metrics mean different things, each with its values in words."""
+    free = {"split"} if is_first_release(base) or is_first_release(new) else set()
+    if "audit" in (base.kind, new.kind):  # A log has as many lists as were served.
+        free |= {"rounds", "candidates", *(["k"] if base.kind == new.kind else [])}
+    theirs = base.definitions.model_dump()
+    differing = {key: ours for key, ours in new.definitions if theirs[key] != ours and key not in free}
+    return {key: f"{key} {theirs[key]}, not {ours}" for key, ours in differing.items()}
+
+
+def require_same_definitions(base: Run, new: Record, but_for: Iterable[str] = ()) -> None:
+    if changed := [text for key, text in other_definitions(base.record, new).items() if key not in but_for]:
         raise InputError(
             f"{base.folder}: has {'; '.join(changed)}, so its metrics mean something else."
             " Use the same settings, or give the job a new name to start a new series."
         )
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's correction for the number of comparisons. NaN stays NaN, and is not counted."""
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    corrected = np.full(len(p_values), np.nan)
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return corrected
+def verified_summary(run: Run) -> pl.DataFrame:
+    return pl.read_parquet(verified(run, "summary.parquet"))
 
 
 class Comparison:
     def __init__(self, base: Run, new: Run) -> None:
-        require_same_definitions(base, new.record.definitions)
+        for run in (base, new):
+            if run.record.kind == "models":
+                raise InputError(f"{run.folder}: holds several models. Give the folders under its models/ instead.")
+        # Different kinds of model rightly turn scores into relevance in different ways.
+        require_same_definitions(base, new.record, but_for=["relevance"])
         self.base, self.new = base, new
-        place_in_base = places(new.population["user"], base.population["user"])
-        self.new_rows = np.flatnonzero(place_in_base >= 0)
-        self.base_rows = place_in_base[self.new_rows]
-        if len(self.new_rows) < 2:
-            examples = [", ".join(map(repr, run.population["user"].head(3))) for run in (base, new)]
-            raise InputError(
-                f"{base.folder} and {new.folder} have {len(self.new_rows)} users in common ({examples[0]} against"
-                f" {examples[1]}). Compare runs with the same ids and the same seed."
-            )
-        # Users belong to the segments that they are in now.
-        self.members = members(new.population[self.new_rows], new.record)
-        in_base = set(base.record.cells)
-        self.cells = [cell for cell in new.record.cells if cell in in_base]
-        self.metrics = [name for name in new.record.metrics if name in base.record.metrics]
+        self.has_classes = is_first_release(base.record) == is_first_release(new.record)
+        left_out = OF_RELEVANCE if "relevance" in other_definitions(base.record, new.record) else ()
+        cells, segments = set(base.record.cells), set(base.record.segments)
+        self.cells = [cell for cell in new.record.cells if cell in cells]
+        self.metrics = [name for name in new.record.metrics if name in base.record.metrics and name not in left_out]
+        self.segments = [
+            name for name in new.record.segments if name in segments and (self.has_classes or not is_class(name))
+        ]
+        self.summaries = [verified_summary(run) for run in (base, new)]
+        self.notes = [f"The runs differ in relevance, so {name} is not compared." for name in left_out]
+        if not self.has_classes:
+            self.notes.append("One run is from an earlier release, which defined classes otherwise: they are left out.")
+        if (lengths := [run.record.definitions.k for run in (base, new)]) and lengths[0] != lengths[1]:
+            self.notes.append(f"The longest list had {lengths[0]} items, and now has {lengths[1]}.")
 
-    def differences(self, metrics: Iterable[str]) -> pl.DataFrame:
-        """`worsening` is the relative change for the worse, and `p_worse` its uncorrected one-sided p."""
-        frames = []
-        for metric in metrics:
-            facts = self.new.record.metrics[metric]
-            cells = [cell for cell in self.cells if metric not in WITHOUT_RERANKING or cell.reranker == "none"]
-            rows = self._per_user(metric, cells) if facts.per_user else self._across_lists(metric)
-            worse, better = ("p_fell", "p_rose") if facts.better == "higher" else ("p_rose", "p_fell")
-            sign = -1 if facts.better == "higher" else 1
-            frames.append(
-                rows.rename({worse: "p_worse", better: "p_better"}).with_columns(worsening=sign * pl.col("change"))
-            )
-        return pl.concat(frames, how="diagonal").fill_nan(None)
+    @cached_property
+    def shared_users(self) -> SharedUsers:
+        return SharedUsers(self.base, self.new, self.segments)
 
-    def _per_user(self, metric: str, cells: list[Cell]) -> pl.DataFrame:
-        frames, segments = [], pl.DataFrame({"segment": self.new.record.segments, "metric": metric})
-        step = max(1, READ_VALUES // max(len(run.population) for run in (self.base, self.new)))
-        for group in (cells[first : first + step] for first in range(0, len(cells), step)):
-            before, after = self.base.values(metric, group), self.new.values(metric, group)
-            result = paired(before[self.base_rows], after[self.new_rows], self.members)
-            labels = segments.join(cell_frame(group), how="cross", maintain_order="left_right").select(KEY)
-            frames.append(labels.with_columns(**{name: values.ravel() for name, values in result._asdict().items()}))
-        return pl.concat(frames)
+    def differences(self, metrics: Iterable[str], cells: Sequence[Cell] | None = None) -> pl.DataFrame:
+        """`worsening` is the relative change for the worse, and `p_worse` its uncorrected one-sided p.
 
-    def _across_lists(self, metric: str) -> pl.DataFrame:
-        """These have no value for each user, and so no test."""
-        before, after = (
-            run.summary.filter(pl.col("metric") == metric).select(*KEY, pl.col("mean").alias(name))
-            for run, name in ((self.base, "before"), (self.new, "after"))
-        )
-        old, new = pl.col("before"), pl.col("after")
-        known = {
-            "n": pl.lit(len(self.new_rows), pl.Int64),
-            "change": pl.when(old == new).then(0).otherwise((new - old) / old.abs()),
+        `worse` is that change in the metric's own units, with its `variance` and its degrees of `freedom`. Metrics
+        across lists have no value for each user, and so no test.
+        """
+        return pl.concat([self._differences(metric, self.cells if cells is None else cells) for metric in metrics])
+
+    def _differences(self, metric: str, cells: Sequence[Cell]) -> pl.DataFrame:
+        facts, rows = self.new.record.metrics[metric], self._means(metric, cells)
+        names = "mean", "mean_new", "std", "std_new", "n", "n_new", "correlation", "shared"
+        before, after, std1, std2, n1, n2, correlation, shared = rows.select(names).cast(pl.Float64).to_numpy().T
+        variance1, variance2 = divide(std1**2, n1), divide(std2**2, n2)
+        welch = divide((variance1 + variance2) ** 2, divide(variance1**2, n1 - 1) + divide(variance2**2, n2 - 1))
+        freedom = np.where((shared > 1) | np.isnan(welch), np.minimum(n1, n2) - 1, welch)
+        covariance = correlation * np.sqrt(variance1 * variance2)
+        difference = Difference(before, after, variance1, variance2, covariance, freedom)
+        moved = beyond_rounding(after, before)
+        worse = -moved if facts.better == "higher" else moved
+        with np.errstate(divide="ignore", invalid="ignore"):
+            worsening = np.where(worse == 0, 0, worse / abs(before))
+        columns = difference.relative() | {
+            "worsening": worsening,
+            "worse": worse,
+            "variance": difference.variance,
+            "freedom": freedom,
+            "p_worse": p_above_zero(worse, difference.variance, freedom),
         }
-        blank = {name: pl.lit(None, pl.Float64) for name in Paired._fields[4:]}
-        return after.join(before, on=KEY, nulls_equal=True, maintain_order="left").with_columns(**known, **blank)
+        figures = (pl.Series(name, values, nan_to_null=True) for name, values in columns.items())
+        return rows.select(*KEY, pl.col("n_new").alias("n"), pl.col("n").alias("n_before"), *figures)
+
+    def _means(self, metric: str, cells: Sequence[Cell]) -> pl.DataFrame:
+        """Both runs' rows of the summary, beside what their shared users tell."""
+        if self.new.record.metrics[metric].per_user:
+            segments, (correlation, shared) = self.segments, self.shared_users.overlap(metric, cells)
+        else:
+            segments, (correlation, shared) = ["all"], np.zeros((2, 1, len(cells)))
+        rows = long_table(cells, segments, [metric], {"correlation": correlation[:, None], "shared": shared[:, None]})
+        for summary in self.summaries:
+            figures = summary.filter(metric=metric).select(*KEY, "mean", "std", "n")
+            rows = rows.join(figures, on=KEY, nulls_equal=True, maintain_order="left", suffix="_new")
+        return rows
+
+    @cached_property
+    def uncorrected(self) -> pl.DataFrame:
+        """Every difference, with its own two-sided `p`."""
+        rows = self.differences(self.metrics).drop_nulls("worsening")
+        two_sided = 2 * pl.min_horizontal("p_worse", 1 - pl.col("p_worse"))
+        return rows.with_columns(p=two_sided).drop("worse", "variance", "freedom", "p_worse")
 
     @cached_property
     def table(self) -> pl.DataFrame:
         """Every difference. `p` is two-sided, and corrected for all of them."""
-        rows = self.differences(self.metrics).drop_nulls("change")
-        two_sided = rows.select((2 * pl.min_horizontal("p_worse", "p_better")).clip(upper_bound=1)).to_series()
-        return rows.with_columns(p=pl.Series(holm(two_sided.to_numpy())).fill_nan(None)).drop("p_worse", "p_better")
+        return _corrected(self.uncorrected)
 
     @cached_property
     def providers(self) -> pl.DataFrame:
         """Each provider's share of exposure in the unchanged lists, before and after; the largest moves first."""
-        if not all("providers.parquet" in run.record.files for run in (self.base, self.new)):
+        if not (self.base.has("providers") and self.new.has("providers")):
             return pl.DataFrame(schema={"provider": pl.String} | dict.fromkeys(["before", "after", "move"], pl.Float64))
         share = pl.col("exposure") / pl.col("exposure").sum()
         before, after = (
@@ -111,3 +145,21 @@ class Comparison:
         )
         rows = before.join(after, on="provider", how="full", coalesce=True).fill_null(0).fill_nan(0)
         return rows.with_columns(move=pl.col("after") - pl.col("before")).sort(-pl.col("move").abs(), "provider")
+
+
+def _corrected(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(pl.Series("p", holm(rows["p"].to_numpy()), nan_to_null=True))
+
+
+def compare_models(runs: Mapping[str, Run]) -> pl.DataFrame:
+    """Each model's means, with their changes from the first model's. `p` is corrected for the whole table."""
+    (first, base), figures = next(iter(runs.items())), ["change", "change_low", "change_high", "p"]
+    frames = []
+    for name, run in runs.items():
+        rows = run.summary.drop_nulls("mean").select(pl.lit(name).alias("model"), *KEY, "mean")
+        if name == first:
+            frames.append(rows.with_columns(pl.lit(None, pl.Float64).alias(figure) for figure in figures))
+        else:
+            changes = Comparison(base, run).uncorrected.select(*KEY, *figures)
+            frames.append(rows.join(changes, on=KEY, how="left", nulls_equal=True, maintain_order="left"))
+    return _corrected(pl.concat(frames))
