@@ -42,19 +42,19 @@ class Offers:
     def bytes(self) -> int:
         return sum(part.nbytes for part in vars(self).values())
 
-    def add_totals(self, prices: Tensor, jitter_unit: float, attention: Tensor, totals: Tensor) -> None:
+    def add_totals(self, prices: Tensor, jitters: Tensor, attention: Tensor, totals: Tensor) -> None:
         """For each row of prices [settings, bundles], add each bundle's attention and then the lists' worth.
 
         `totals` is int64 [settings, bundles + 1], in QUANTUMs.
         """
         weights = attention, 1 / (QUANTUM * attention.cumsum(0))
         scratch = self._scratch(len(prices), len(attention))
-        _add_totals(prices, np.float32(jitter_unit), tuple(vars(self).values()), weights, scratch, totals)
+        _add_totals(prices, jitters, tuple(vars(self).values()), weights, scratch, totals)
 
-    def lists(self, prices: Tensor, jitter_unit: float, k: int) -> Tensor:
+    def lists(self, prices: Tensor, jitter: float, k: int) -> Tensor:
         """[lists, k]: the places among the candidates that one row of prices picks. Padded lists follow."""
         picks = self.bundle.new_zeros(len(self.worth), BLOCK, k)
-        _pick(prices, np.float32(jitter_unit), tuple(vars(self).values()), self._scratch(1, k), picks)
+        _pick(prices, jitter, tuple(vars(self).values()), self._scratch(1, k), picks)
         return picks.flatten(0, 1)
 
     def _scratch(self, settings: int, k: int) -> tuple[Tensor, Tensor]:
@@ -63,16 +63,16 @@ class Offers:
 
 
 @helper
-def _choose(prices: Any, jitter_unit: Any, offers: Any, block: int, best: Any, looked_up: Any) -> None:
+def _choose(prices: Any, strength: float, offers: Any, block: int, best: Any, looked_up: Any) -> None:
     """Leave in `best[position]` the key of each list's pick. Keys order by value, then by the earlier candidate."""
-    k, keys = len(best) - 1, best[len(best) - 1]
+    k, keys, unit = len(best) - 1, best[len(best) - 1], np.float32(strength / 128)
     for candidate in range(offers[0].shape[1]):
         worth, bundle, jitter = offers[0][block, candidate], offers[1][block, candidate], offers[2][block, candidate]
         for lane in lanes(BLOCK):
             looked_up[lane] = prices[np.uint32(bundle[lane])]
         for lane in lanes(BLOCK):
             price = looked_up[lane]
-            value = worth[lane] + price + np.float32(jitter[lane]) * (jitter_unit * min(abs(price), np.float32(1)))
+            value = worth[lane] + price + np.float32(jitter[lane]) * (unit * min(abs(price), np.float32(1)))
             bits = np.int64(np.float32(value).view(np.int32))
             keys[lane] = ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32) - candidate
         # An insertion sort without branches: each position keeps the better key, and hands on the other.
@@ -86,13 +86,13 @@ def _choose(prices: Any, jitter_unit: Any, offers: Any, block: int, best: Any, l
 
 
 @kernel
-def _add_totals(prices: Any, jitter_unit: Any, offers: Any, weights: Any, scratch: Any, totals: Any) -> None:
+def _add_totals(prices: Any, jitters: Any, offers: Any, weights: Any, scratch: Any, totals: Any) -> None:
     (worth, bundle, _, length), (attention, per_attention) = offers, weights
     for worker in rows(len(scratch[0])):
         best, looked_up = scratch[0][worker], scratch[1][worker]
         for task in range(worker, len(worth) * len(prices), len(scratch[0])):
             block, setting = split(task, len(prices))
-            _choose(prices[setting], jitter_unit, offers, block, best, looked_up)
+            _choose(prices[setting], jitters[setting], offers, block, best, looked_up)
             for lane in lanes(BLOCK):
                 total = 0.0
                 for position in range(length[block, lane]):
@@ -104,11 +104,11 @@ def _add_totals(prices: Any, jitter_unit: Any, offers: Any, weights: Any, scratc
 
 
 @kernel
-def _pick(prices: Any, jitter_unit: Any, offers: Any, scratch: Any, picks: Any) -> None:
+def _pick(prices: Any, jitter: float, offers: Any, scratch: Any, picks: Any) -> None:
     for worker in rows(len(scratch[0])):
         best, looked_up = scratch[0][worker], scratch[1][worker]
         for block in range(worker, len(picks), len(scratch[0])):
-            _choose(prices, jitter_unit, offers, block, best, looked_up)
+            _choose(prices, jitter, offers, block, best, looked_up)
             for lane in lanes(BLOCK):
                 for position in range(offers[3][block, lane]):
                     picks[block, lane, position] = -best[position, lane] & 0xFFFFFFFF
