@@ -1,4 +1,4 @@
-"""Rotates a user's items from visit to visit, so that each gets the attention that its relevance deserves.
+"""Give each candidate the attention that its relevance deserves, at the least loss of quality.
 
 A candidate that has had more attention than it is due carries a price, and each list maximises
 `Σ_j discount_j · gain − attention_j · price`. The prices track the dual of the exact linear programme.
@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from distfair.compute.sums import dot
+from distfair.compute.arrays import dot
 from distfair.compute.kernels import helper, kernel, tasks
-from distfair.engine.inputs import Plan
 from distfair.engine.rounds import Rounds
 from distfair.engine.users import Users
 
-GOAL = "unfairness"
-DEFAULT_SWEEP = "auto"
-ORDER = 3
 REMEMBERS = True
 STRONGEST = 10  # Next to no unfairness is left by then, so an `auto` grid ends there.
 
@@ -25,10 +21,6 @@ STRONGEST = 10  # Next to no unfairness is left by then, so an `auto` grid ends 
 # ceiling at no surplus. Both were chosen for the share of the exact optimum, which is flat around them.
 RAMP, SHARE_WHEN_EVEN = 1.25, 0.7
 SWAP_PASSES, SWAP_REACH, SCAN = 3, 10, 128
-
-
-def cost(plan: Plan) -> float:
-    return 3 * plan.candidates + 50 * plan.k
 
 
 def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Tensor:
