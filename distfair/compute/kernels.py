@@ -93,17 +93,21 @@ def _private_folder() -> str:
     return str(folder) if status.st_uid == os.getuid() and not status.st_mode & 0o077 else tempfile.mkdtemp()
 
 
-@helper
+# Inlined before LLVM sees them. Otherwise it cannot tell that their indices are not negative, and gathers every load.
+_spreading = _compile(inline="always")
+
+
+@_spreading
 def tasks(count: int) -> range:
     return range(count)
 
 
-@helper
+@_spreading
 def rows(count: int) -> range:
     return range(count)
 
 
-@helper
+@_spreading
 def lanes(count: int) -> range:
     return range(count)
 
