@@ -6,6 +6,17 @@ from distfair.storage.redaction import redact
 LONGEST_CAUSE = 400
 
 
+class TaskError(RunError):
+    """A task failed for good. Its cause may quote anything, a user's id too, so only `summary` may be stored."""
+
+    def __init__(self, what: str, cause: str) -> None:
+        super().__init__(what, cause)
+        self.summary = f"{what}: {cause.partition(':')[0]}"
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
+
+
 def cause_of(error: BaseException) -> str:
     """One line. Of a long text it keeps the end, where Ray and tracebacks put the cause."""
     text = " ".join(redact(str(error)).split())
@@ -18,6 +29,6 @@ def run_error(task: str, error: BaseException) -> BaseException:
     """What to raise for an error in a task that ran in this process."""
     if isinstance(error, InputError | RunError | KeyboardInterrupt):
         return error
-    failure = RunError(f"{task} failed: {cause_of(error)}")
+    failure = TaskError(f"{task} failed", cause_of(error))
     failure.__cause__ = error
     return failure

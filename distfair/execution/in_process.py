@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from distfair.compute import hardware
-from distfair.execution.arithmetic import repeatable_arithmetic
+from distfair.execution.arithmetic import limit_this_thread, repeatable_arithmetic
 from distfair.execution.failures import run_error
 from distfair.execution.stage import Result, Stage, Task, WorkerContext
 
@@ -26,13 +26,16 @@ WAKE_SECONDS = 0.2
 def run_in_process(
     stage: Stage[Task, Result], tasks: Sequence[Task], worker: WorkerContext
 ) -> Generator[tuple[list[Task], Result], None, None]:
-    threads_per_operation = hardware.cores() if stage.whole_node else 1
     threads = 1 if stage.whole_node else GPU_THREADS if worker.device == "cuda" else hardware.cores()
-    with repeatable_arithmetic(threads_per_operation):
+    with repeatable_arithmetic(_cores_per_task(stage)):
         compute = stage.start(worker)
         # Again, for the libraries that `start` imported.
-        with repeatable_arithmetic(threads_per_operation):
+        with repeatable_arithmetic(_cores_per_task(stage)):
             yield from _TaskThreads(stage, compute, tasks, min(threads, len(tasks))).results()
+
+
+def _cores_per_task(stage: Stage) -> int:
+    return hardware.cores() if stage.whole_node else 1
 
 
 class _TaskThreads:
@@ -79,6 +82,7 @@ class _TaskThreads:
                 self.finished.put((number, None, error))
 
     def _run(self, task: Any) -> Any:
+        limit_this_thread(_cores_per_task(self.stage))
         output = self.compute(self.stage.load(task))
         return None if self.stopped else self.stage.save(task, output)
 

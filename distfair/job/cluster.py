@@ -9,10 +9,10 @@ from distfair.job.fields import Count, Number, Section, Whole
 
 class Cluster(Section):
     address: str | None = Field(
-        None, description="A Ray cluster to join. If omitted, `RAY_ADDRESS` or an embedded Ray."
+        None, description="A Ray cluster to join: `auto` or `HEAD:PORT`. If omitted, `RAY_ADDRESS`, else this machine."
     )
     workers: Whole | Literal["auto"] = Field(
-        "auto", description="Ray actors; `auto` is one per GPU or core; 0, no Ray."
+        "auto", description="Ray actors; 0 for no Ray. `auto` is one per GPU or core, where Ray pays."
     )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` uses GPUs where there are any.")
     gpus_per_worker: Number | None = Field(None, gt=0, le=1, description="A worker's share of a GPU.")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from distfair.execution.embedded import private_settings
 
 import distfair
-from distfair.execution.embedded import private_settings
 from tests.support.processes import environment, free_port, loopback_only, wait_until
 from tests.support.project import REPOSITORY, assert_same_results
 

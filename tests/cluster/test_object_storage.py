@@ -1,32 +1,10 @@
 import threading
 
 import pytest
-from moto.server import ThreadedMotoServer
-from pyarrow import fs
 
 import distfair
 from distfair.runs import lock
-from distfair.storage.folder import Folder
 from tests.support.project import assert_same_results
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = "http://{}:{}".format(*server.get_host_and_port())
-    settings = {
-        "ENDPOINT_URL": endpoint,
-        "ACCESS_KEY_ID": "key",
-        "SECRET_ACCESS_KEY": "hush-hush",
-        "DEFAULT_REGION": "us-east-1",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.2)
-    fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("bucket")
-    yield Folder("s3://bucket")
-    server.stop()
 
 
 def test_data_model_and_run_folder_can_all_be_in_a_bucket(bucket, project, finished):

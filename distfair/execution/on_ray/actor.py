@@ -14,7 +14,7 @@ import ray
 from distfair import __version__
 from distfair.compute import hardware
 from distfair.errors import InputError, RunError
-from distfair.execution.arithmetic import repeatable_arithmetic
+from distfair.execution.arithmetic import limit_this_thread, repeatable_arithmetic
 from distfair.execution.failures import cause_of
 from distfair.execution.in_process import GPU_THREADS
 from distfair.execution.on_ray.reach import Probes, can_load, can_save
@@ -93,19 +93,20 @@ class StageActor:
 
 class _OpenStage:
     def __init__(self, stage: Stage, context: WorkerContext, access: Access, cores: int) -> None:
-        self.stage, self.access = stage, access
+        self.stage, self.access, self.cores = stage, access, cores
         self.lock, self.numbers = threading.Lock(), list[int]()
         self.total: Any = None
         with ExitStack() as stack:
             stack.enter_context(repeatable_arithmetic(cores))
-            # New threads, since an old one would keep the number of threads to an operation that it first saw.
+            # New threads, since torch gives a thread its setting only once.
             self.threads = stack.enter_context(ThreadPoolExecutor(threads_for(stage, context.device == "cuda")))
-            self.compute = self.threads.submit(stage.start, context).result()
+            self.compute = stage.start(context)
             stack.enter_context(repeatable_arithmetic(cores))  # Again, for the libraries that `start` imported.
             self.cleanup = stack.pop_all()
 
     def run(self, batch: Batch) -> Answer | Failure:
         stage, began, results = self.stage, time.perf_counter(), list[Any]()
+        limit_this_thread(self.cores)
         for place, (number, task) in enumerate(zip(batch.numbers, batch.tasks, strict=True)):
             try:
                 output = self.compute(stage.load(task) if batch.loaded is None else batch.loaded[place])

@@ -19,7 +19,8 @@ from distfair.compute import hardware
 from distfair.execution.janitor import removing
 from distfair.execution.on_ray.process_state import quiet_start, ray_environment
 
-OLDEST_CHECKED, NEWEST_CHECKED = (2, 40), (2, 61)
+# Ray 2.52 binds ports on every interface despite the same settings.
+OLDEST_CHECKED, NEWEST_CHECKED = (2, 55), (2, 61)
 # Ray's sockets lie deep under its folder, and a socket's path is short.
 LONGEST_TEMP_FOLDER = 16
 MIB, GIB = 2**20, 2**30

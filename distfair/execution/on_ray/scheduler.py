@@ -16,8 +16,7 @@ from typing import Any
 
 from distfair.compute import hardware
 from distfair.display import console
-from distfair.errors import RunError
-from distfair.execution.failures import cause_of, run_error
+from distfair.execution.failures import TaskError, cause_of, run_error
 from distfair.execution.on_ray.actor import Answer, Batch, Failure
 from distfair.execution.on_ray.backlog import Backlog, affinity_key
 from distfair.execution.on_ray.events import Events
@@ -208,9 +207,7 @@ class Scheduler:
                 elif now - call.began > self.cluster.wait_seconds and not self.spare_workers:
                     self.spare_workers = 1
                     task = self.stage.describe(self.tasks[call.numbers[0]])
-                    console.note(
-                        f"{task} has run for over {self.cluster.wait_seconds:g} s. Asking for a spare worker."
-                    )
+                    console.note(f"{task} has run for over {self.cluster.wait_seconds:g} s. Asking for a spare worker.")
 
     def _copy_wins(self, member: StageWorker, call: Call) -> bool:
         is_unanswered = not member.is_lost and (call in member.calls or call is member.collecting)
@@ -248,7 +245,7 @@ class Scheduler:
         self.failures[number] += weight
         task = self.stage.describe(self.tasks[number])
         if self.failures[number] >= TRIES:
-            raise RunError(f"{task} keeps failing: {cause}")
+            raise TaskError(f"{task} keeps failing", cause)
         if len(self.failures) <= MOST_NOTES:
             console.note(f"Trying {task} again after {cause}")
 

@@ -65,7 +65,7 @@ class StageWorkers:
         self.pool, self.cluster, self.on_gpus = pool, cluster, on_gpus
         self.stage, self.probes, self.events, self.on_open = stage, probes, events, on_open
         self.key = uuid.uuid4().hex
-        self.shared = ray.put(stage), ray.put(probes)  # Their arrays lie once in each node's shared memory.
+        self.shared_stage = ray.put(stage)  # Its arrays lie once in each node's shared memory.
         self.members: dict[Worker, StageWorker] = {}
         self.open: dict[Worker, StageWorker] = {}
         self.failed_starts, self.last_cause, self.wanted = 0, "", 1
@@ -115,7 +115,7 @@ class StageWorkers:
         if self.stage.whole_node:
             cores = max(int(self.pool.nodes(fresh=True).get(node, {}).get("CPU", 1)), 1)
         member.node = node
-        member.opening = member.worker.actor.open.remote(self.key, *self.shared, cores)
+        member.opening = member.worker.actor.open.remote(self.key, self.shared_stage, self.probes, cores)
         self.events.when_done(member.opening.future(), self._opened, member)
 
     def _opened(self, member: StageWorker, opened: Future[Access]) -> None:
