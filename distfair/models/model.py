@@ -1,9 +1,10 @@
 """The model that a job asks for: loaded, reused, trained, or standing for an outside system."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 from rich import filesize
 
@@ -17,7 +18,8 @@ from distfair.job.model import kind_named
 from distfair.models import callables, embeddings, saved
 from distfair.models.accuracy import HeldOutUsers
 from distfair.models.facts import ModelFacts
-from distfair.models.kinds import DataSize, Kind, popularity
+from distfair.models.kinds import Arrays, DataSize, Kind, popularity
+from distfair.models.saved import SavedModel
 from distfair.storage.digests import digest
 from distfair.storage.folder import Folder
 from distfair.storage.redaction import redact_uri
@@ -88,37 +90,70 @@ def check_memory(config: ModelConfig, estimate: Traits) -> None:
         )
 
 
+@dataclass(frozen=True)
+class Found:
+    """Where a trained model belongs, and the model if it is there already."""
+
+    folder: Folder
+    recipe: str  # a hash of all that training depends on
+    saved: SavedModel | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    found: Found
+    unsaved: Arrays | None
+
+
 def train_model(
     data: TrainingData, config: ModelConfig, seed: int, device: str, models_folder: Folder, out: Folder | None = None
 ) -> Model:
     """Trains only if the folder does not already hold this very model, undamaged."""
-    kind: Kind = kind_named(config.kind)
-    options, validation = config.model_dump(), (data.validation.history, data.validation.truth)
-    recipe = digest(TRAINING_VERSION, seed, options, data.items, data.interactions, data.tuning, validation)
-    folder = out or models_folder / f"{config.kind}-{recipe[:12]}"
+    return keep_model(fit_model(data, config, seed, device, find_model(data, config, seed, models_folder, out)))
 
-    model = None
+
+def find_model(
+    data: TrainingData, config: ModelConfig, seed: int, models_folder: Folder, out: Folder | None = None
+) -> Found:
+    learnt_from = data.items, data.interactions, data.tuning, data.validation.history, data.validation.truth
+    recipe = digest(TRAINING_VERSION, seed, config.model_dump(), learnt_from)
+    folder = out or models_folder / f"{config.kind}-{recipe[:12]}"
     if saved.recipe_in(folder) == recipe:
         with suppress(InputError):
-            model = saved.load(folder)
+            return Found(folder, recipe, saved.load(folder))
     elif out and out.names():
         raise InputError(f"{out}: holds other files or another model. Choose a new folder, or empty this one.")
-    reused = model is not None
-    if model is None:
-        check_memory(config, kind.traits(config.options, DataSize.of(data.interactions)))
-        details = kind.train(data, config.options, seed, device)._asdict()
-        saved.save(folder, config.kind, data.items, details.pop("arrays"), recipe=recipe, options=options, **details)
-        model = saved.load(folder)
+    return Found(folder, recipe, None)
 
+
+def fit_model(data: TrainingData, config: ModelConfig, seed: int, device: str, found: Found) -> Trained:
+    """Trains unless the model was found, and measures its accuracy. It touches no storage."""
+    model, arrays = (found.saved, None) if found.saved else _train(data, config, seed, device, found.recipe)
     test = HeldOutUsers(data.test, "cpu")
     sources = {config.kind: model.source, "popularity": popularity.Popularity(popularity.counts(data.interactions))}
     facts = ModelFacts(
         kind=config.kind,
-        origin="reused" if reused else "trained",
-        location=str(folder),
-        curve=model.description["curve"],
-        best_epoch=model.description["best_epoch"],
-        holds_users=model.description["holds_users"],
+        origin="reused" if found.saved else "trained",
+        location=str(found.folder),
         accuracy={name: test.accuracy(source) for name, source in sources.items() if len(test)},
+        **{key: model.description[key] for key in ("curve", "best_epoch", "holds_users")},
     )
-    return Model(facts, data.items, model.source, model.digest, "the training users' items")
+    ready = Model(facts, data.items, model.source, model.digest, "the training users' items")
+    return Trained(ready, replace(found, saved=model), arrays)
+
+
+def _train(data: TrainingData, config: ModelConfig, seed: int, device: str, recipe: str) -> tuple[SavedModel, Arrays]:
+    kind: Kind = kind_named(config.kind)
+    check_memory(config, kind.traits(config.options, DataSize.of(data.interactions)))
+    details = kind.train(data, config.options, seed, device)._asdict()
+    arrays = {name: np.ascontiguousarray(array) for name, array in details.pop("arrays").items()}
+    return saved.assemble(
+        config.kind, data.items, arrays, recipe=recipe, options=config.model_dump(), **details
+    ), arrays
+
+
+def keep_model(trained: Trained) -> Model:
+    if trained.found.saved and trained.unsaved is not None:
+        saved.save(trained.found.folder, trained.found.saved, trained.unsaved)
+    return trained.model

@@ -29,13 +29,17 @@ class SavedModel:
     digest: str
 
 
-def save(folder: Folder, kind: str, items: pl.Series, arrays: Arrays, **details: Any) -> None:
-    table = io.BytesIO()
-    items.alias("item").to_frame().write_parquet(table)
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+def assemble(kind: str, items: pl.Series, arrays: Arrays, **details: Any) -> SavedModel:
+    """The model as `load` will give it once it is saved. The arrays must be contiguous."""
     description = {"format": FORMAT, "kind": kind, "digest": digest(kind, items, arrays), **details}
+    return SavedModel(description, items, kind_named(kind).source(arrays, len(items)), description["digest"])
+
+
+def save(folder: Folder, model: SavedModel, arrays: Arrays) -> None:
+    table = io.BytesIO()
+    model.items.alias("item").to_frame().write_parquet(table)
     # model.json comes last, so a folder that has it is whole.
-    contents = safetensors.numpy.save(arrays), table.getvalue(), json.dumps(description, indent=1).encode()
+    contents = safetensors.numpy.save(arrays), table.getvalue(), json.dumps(model.description, indent=1).encode()
     for name, content in zip(FILES, contents, strict=True):
         folder.write(name, content)
 
