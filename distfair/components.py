@@ -1,21 +1,50 @@
-"""Find noises, re-rankers and metrics by name. Each is one module: built in, or `package.module` for a user's own."""
+"""Find noises, re-rankers and metrics, and read what they declare. engine/protocols.py says what each must define.
 
+A part is a module or an object. Built-in ones are found by their file's name, and others as `package.module`.
+"""
+
+import difflib
 import importlib
+import inspect
 import pkgutil
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 from distfair.errors import InputError
 
 Family = Literal["noise", "rerankers", "metrics"]
-REQUIRED = {"noise": ("epsilon", "LATENT"), "rerankers": ("lists or bonus",), "metrics": ("measure", "BETTER")}
+REQUIRED = {
+    "noise": ("epsilon", "LATENT"),
+    "rerankers": ("lists or bonus",),
+    "metrics": ("measure or measure_lists", "BETTER"),
+}
+# What a part may declare, and what holds if it does not.
+DECLARATIONS: dict[str, Any] = {
+    "NEEDS": (),
+    "ORDER": 1000,
+    "CUTOFFS": False,
+    "ON_REQUEST": False,
+    "GOAL": None,
+    "ASSUMES": None,
+    "REMEMBERS": False,
+    "STRONGEST": float("inf"),
+    "GRID": None,
+    "DEFAULT_STRENGTH": "auto",
+    "DEFAULT_SWEEP": None,
+    "EXPORTABLE": False,
+}
+NEEDS = ("providers", "history", "truth", "latent", "scores", "ranks")
+REPEATED_VISITS = "Each user comes back {rounds:,} times, and their scores do not change."
 
 
-def built_in(family: Family) -> list[str]:
+@cache
+def built_in(family: Family) -> tuple[str, ...]:
     """Lists files without importing them, so that checking a job does not wait for torch."""
     names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / family)])]
-    return names if family == "metrics" else ["none", *names]
+    return tuple(names if family == "metrics" else ["none", *names])
 
 
 def module_named(name: str) -> ModuleType:
@@ -25,14 +54,97 @@ def module_named(name: str) -> ModuleType:
         raise InputError(f"{name}: cannot be imported ({error}). Install its package, on every worker too.") from None
 
 
-def load(family: Family, name: str) -> ModuleType:
-    module = module_named(name if "." in name else f"distfair.{family}.{name}")
+def load(family: Family, kind: Any, options: Mapping[str, Any] | None = None) -> Any:
+    """`kind` is a built-in name, `package.module`, or the part itself."""
+    part = kind
+    if isinstance(kind, str):
+        part = module_named(kind if "." in kind else f"distfair.{family}.{kind}")
+    if isinstance(part, type):
+        part = _configured(name_of(kind), part, options or {})
+    elif isinstance(part, ModuleType) and hasattr(part, "configure"):
+        part = _configured(name_of(kind), part.configure, options or {})
+    elif options:
+        raise InputError(f"{name_of(kind)}: takes no options, but {next(iter(options))} is given. Remove it.")
     for choices in REQUIRED[family]:
-        if not any(hasattr(module, choice) for choice in choices.split(" or ")):
-            raise InputError(f"{name}: does not define {choices}. See docs/extending.md.")
-    return module
+        if not any(hasattr(part, choice) for choice in choices.split(" or ")):
+            raise InputError(f"{name_of(kind)}: does not define {choices}. See docs/extending.md.")
+    return part
+
+
+def _configured(name: str, configure: Any, options: Mapping[str, Any]) -> Any:
+    signature = inspect.signature(configure)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        stray = [option for option in options if option not in signature.parameters]
+        problem = f"has no option {stray[0]}; {advice(stray[0], list(signature.parameters))}" if stray else error
+        raise InputError(f"{name}: {problem}") from None
+    try:
+        return configure(**options)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def advice(name: str, known: list[str] | tuple[str, ...]) -> str:
+    """What to write in place of an unknown name."""
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
+
+
+def declared(part: Any, key: str) -> Any:
+    return getattr(part, key, DECLARATIONS[key])
+
+
+def needs(part: Any) -> set[str]:
+    """What it declares, and what follows from its form."""
+    implied = {"providers": hasattr(part, "bonus"), "latent": getattr(part, "LATENT", False)}
+    return {*declared(part, "NEEDS"), *(need for need, holds in implied.items() if holds)}
+
+
+def name_of(kind: Any) -> str:
+    """As tables show it. An object gives its `NAME`, or else its class's name in lower case."""
+    if isinstance(kind, str):
+        return kind
+    if isinstance(kind, ModuleType):
+        return kind.__name__
+    return getattr(kind, "NAME", None) or (kind if isinstance(kind, type) else type(kind)).__name__.lower()
 
 
 def short_name(name: str) -> str:
     """A metric's column: `my_package.novelty` is `novelty`."""
     return name.rpartition(".")[2]
+
+
+def split_cutoff(metric: str) -> tuple[str, int | None]:
+    """`ndcg@5` is ndcg at the cut-off 5."""
+    name, _, cutoff = metric.partition("@")
+    return (name, int(cutoff)) if cutoff.isdecimal() else (metric, None)
+
+
+def description(part: Any) -> str:
+    """The first line of its docstring."""
+    first = (inspect.getdoc(part) or "").split("\n")[0]
+    return "" if first.startswith(f"{type(part).__name__}(") else first  # A dataclass makes one up.
+
+
+def facts_of_policy(part: Any, rounds: int) -> dict[str, Any]:
+    """What reports say of a noise or a re-ranker."""
+    needs_rounds = hasattr(part, "epsilon") or bool(declared(part, "REMEMBERS"))
+    assumes = declared(part, "ASSUMES") or (REPEATED_VISITS.format(rounds=rounds) if needs_rounds else "")
+    return {
+        "description": description(part),
+        "goal": declared(part, "GOAL"),
+        "assumes": assumes,
+        "needs_rounds": needs_rounds,
+        "exportable": bool(declared(part, "EXPORTABLE")),
+    }
+
+
+def policy_facts(name: str, rounds: int) -> dict[str, Any] | None:
+    """Of a built-in policy, for a run whose record is too old to hold them."""
+    for family in ("noise", "rerankers"):
+        if name != "none" and name in built_in(family):
+            return facts_of_policy(load(family, name), rounds)
+    return None

@@ -4,24 +4,55 @@ For one user it is a linear programme over x[c, j], how often candidate c takes 
 both sum to 1, so unfairness is the sum of the candidates' surpluses of attention.
 """
 
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-import highspy
 import numpy as np
 import polars as pl
 
 from distfair.compute import hardware
 from distfair.engine.evaluator import Evaluator
-from distfair.engine.inputs import Shard
-from distfair.execution.worker import Setup
+from distfair.engine.inputs import Catalogue, Plan, Shard
+from distfair.engine.sources import CandidateSource
+from distfair.execution.arithmetic import repeatable_arithmetic
+from distfair.job.evaluate import Evaluate
+from distfair.planning.cost import optimum_users
+from distfair.storage.parquet import cell_table
 
 # Of unfairness against quality. They run from next to no effect to next to no unfairness.
 WEIGHTS = np.geomspace(0.01, 6, 32)
 OPTIMUM_SCHEMA = {"weight": pl.Float64, "ndcg_quality": pl.Float64, "unfairness": pl.Float64, "users": pl.Int64}
 
 
-def frontier(gain: np.ndarray, relevance: np.ndarray, discount: np.ndarray, attention: np.ndarray) -> np.ndarray:
+def optimum_tables(
+    evaluate: Evaluate, plan: Plan, source: CandidateSource, catalogue: Catalogue, sample: Callable[[int], Shard]
+) -> dict[str, pl.DataFrame]:
+    """`optimum` and `optimum_shares`, for the first users."""
+    cells, optimum = pl.DataFrame(cell_table(plan.cells)), pl.DataFrame(schema=OPTIMUM_SCHEMA)
+    found = dict.fromkeys(("ndcg_quality", "unfairness", "share"), np.zeros(0))
+    if count := optimum_users(plan, evaluate.optimum_users):
+        plan = plan.with_cells(plan.cells, metrics=("ndcg_quality", "unfairness"), exposure=False)
+        with repeatable_arithmetic():
+            evaluator, users = Evaluator(plan, source, catalogue), sample(count)
+            optimum, solved = solve(evaluator, users)
+            if len(solved):
+                quality, unfairness = evaluator.measure(users).values[:, solved].mean(1, dtype=float)
+                found = dict(zip(found, [quality, unfairness, shares(optimum, quality, unfairness)], strict=True))
+    cells = cells if len(optimum) else cells.clear()
+    return {"optimum": optimum, "optimum_shares": cells.hstack(pl.DataFrame(found)).fill_nan(None)}
+
+
+def frontier(
+    gain: np.ndarray,
+    relevance: np.ndarray,
+    discount: np.ndarray,
+    attention: np.ndarray,
+    stop: threading.Event | None = None,
+) -> np.ndarray:
     """[weights, 2]: the quality and unfairness that maximise `quality − weight · unfairness`."""
+    import highspy
+
     count, length = len(gain), len(discount)
     quality = np.outer(gain, discount).ravel() / (np.sort(gain)[::-1][:length] @ discount)
     cells = np.arange(count * length).reshape(count, length)
@@ -45,6 +76,8 @@ def frontier(gain: np.ndarray, relevance: np.ndarray, discount: np.ndarray, atte
 
     points = []
     for weight in WEIGHTS:  # Each solution starts from the one before.
+        if stop and stop.is_set():
+            break
         solver.changeColsCost(count, surpluses, np.full(count, weight))
         solver.run()
         solution = np.array(solver.getSolution().col_value)
@@ -52,21 +85,25 @@ def frontier(gain: np.ndarray, relevance: np.ndarray, discount: np.ndarray, atte
     return np.array(points)
 
 
-def solve(setup: Setup, sample: Shard) -> tuple[pl.DataFrame, np.ndarray]:
+def solve(evaluator: Evaluator, sample: Shard) -> tuple[pl.DataFrame, np.ndarray]:
     """The mean frontier, and the places in `sample` of the users that it is over: those whose scores differ."""
-    problems, solved = [], []
-    for first, sweep in Evaluator(setup.plan, setup.model, setup.catalogue).batches(sample):
-        users = sweep.users
-        for user in np.flatnonzero(users.gain.any(1).numpy()):
+    problems = {}
+    for batch in evaluator.batches(sample):
+        users = batch.users
+        for user in np.flatnonzero((users.gain.any(1) & (users.length > 0)).numpy()):
             count, length = int(users.count[user]), int(users.length[user])
-            attention = users.attention[:length] * users.attention_scale[user]
-            parts = users.gain[user, :count], users.relevance[user, :count], users.discount[:length], attention
-            problems.append([part.double().numpy() for part in parts])
-            solved.append(first + user)
-    if not solved:
+            places = users.places[user, :length] if users.gaps else slice(length)
+            attention = users.attention[places] / users.attention[places].sum()
+            parts = users.gain[user, :count], users.relevance[user, :count], users.discount[places], attention
+            problems[batch.rows[user]] = [part.double().numpy() for part in parts]
+    if not (solved := sorted(problems)):
         return pl.DataFrame(schema=OPTIMUM_SCHEMA), np.zeros(0, int)
-    with ThreadPoolExecutor(hardware.cores()) as pool:
-        frontiers = list(pool.map(lambda problem: frontier(*problem), problems))
+    pool, stop = ThreadPoolExecutor(hardware.cores()), threading.Event()
+    try:
+        frontiers = list(pool.map(lambda user: frontier(*problems[user], stop), solved))
+    finally:  # On an interrupt, only the programmes in hand are finished.
+        stop.set()
+        pool.shutdown(cancel_futures=True)
     columns = [WEIGHTS, *np.mean(frontiers, 0).T, np.full(len(WEIGHTS), len(solved))]
     return pl.DataFrame(dict(zip(OPTIMUM_SCHEMA, columns, strict=True))), np.array(solved)
 

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
 
-from distfair import components
 from distfair.analysis.across_lists import across_lists
 from distfair.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.data.dataset import Dataset
@@ -15,10 +13,9 @@ from distfair.data.ids import places, without_decimal_point
 from distfair.data.population import FOLDS
 from distfair.display import formats
 from distfair.engine.evaluator import Evaluator
-from distfair.engine.exposure import ExposureCounter
+from distfair.engine.inputs import GivenLists
 from distfair.engine.moments import moments
-from distfair.engine.tally import Counter, RankingCounter, Tally
-from distfair.engine.users import Users
+from distfair.engine.sources import GivenScores
 from distfair.errors import InputError
 from distfair.job.load import load_job
 from distfair.models import obtain
@@ -93,66 +90,29 @@ def _ranked(table: Table, ranked: bool) -> pl.DataFrame:
 
 
 def _measure(evaluation: Evaluation, rows: pl.DataFrame | None, undefined: tuple[str, ...]) -> Measures:
-    population, setup = evaluation.population, evaluation.baseline_setup
-    evaluator = Evaluator(setup.plan, None, setup.catalogue)
-    plan = replace(setup.plan, cells=CELLS, metrics=tuple(name for name in setup.plan.metrics if name not in undefined))
-    evaluator.plan, evaluator.metrics = plan, [components.load("metrics", name) for name in plan.metrics]
+    population, shard = evaluation.population, evaluation.population.everyone
     if rows is not None:
         at, column = places(rows["user"], population.users["user"]), places(rows["item"], population.items)
-        rows = rows.with_columns(at=at, column=column).filter(pl.col("at") >= 0).sort("at")
-    values = torch.empty(len(plan.metrics), len(population.users), len(CELLS))
-    exposure = ExposureCounter(plan, len(population.users), len(population.items), evaluator.device)
-    for first, sweep in evaluator.batches(population.everyone):
-        users = sweep.users
-        tally, noiseless, given = Tally(users), RankingCounter(users), Counter(users)
-        noiseless.add_rounds(users.noiseless)
-        given.add(
-            users.noiseless.order[..., : plan.k].contiguous() if rows is None else _as_candidates(rows, first, users)
+        rows = rows.with_columns(at=at, column=column).filter(pl.col("at") >= 0).sort("at", "round")
+        lists = rows.group_by("at", "round", maintain_order=True).len()
+        starts = np.searchsorted(lists["at"].to_numpy(), np.arange(len(shard) + 1))
+        entries = (rows[name].cast(pl.Int32).to_numpy() for name in ("column", "rank"))
+        shard = replace(
+            shard, lists=GivenLists(starts, np.append(0, lists["len"].to_numpy().cumsum()).astype(int), *entries)
         )
-        tally.settle(0, noiseless)
-        tally.settle(1, given)
-        evaluator.apply_metrics(tally, values[:, first : first + len(users)])
-        exposure.add(tally)
-
-    names, is_given = [components.short_name(name) for name in plan.metrics], pl.col("reranker") == "given"
-    found = moments(values.numpy(), evaluation.membership)
-    summary = summarise(found.sums, CELLS, [evaluation.segments[at] for at in found.segments], names)
-    overall, providers = across_lists(
-        exposure.result(), setup.catalogue.owners, population.providers, CELLS, plan.rounds
+    plan = evaluation.plan(
+        cells=[], given_lists=rows is not None, scored="unfairness" not in undefined, without=["ranks"]
     )
-    summary = with_overall(summary.filter(~pl.col("segment").is_in(FOLDS)), CELLS, overall, len(population.users))
-    per_user = {name: pl.Series(value[:, 1].numpy()).fill_nan(None) for name, value in zip(names, values, strict=True)}
+    values, exposure = Evaluator(plan, GivenScores(), population.catalogue).measure(shard)
+    names, cells = plan.metric_names, plan.cells
+    found = moments(values, evaluation.membership)
+    summary = summarise(found.sums, cells, [evaluation.segments[at] for at in found.segments], names)
+    overall, providers = across_lists(exposure, population.catalogue.owners, population.providers, cells, plan.rounds)
+    summary = with_overall(summary.filter(~pl.col("segment").is_in(FOLDS)), cells, overall, len(population.users))
+    per_user = {name: pl.Series(value[:, 0]).fill_nan(None) for name, value in zip(names, values, strict=True)}
     return Measures(
-        summary.filter(is_given).drop(CELL_COLUMNS),
+        summary.drop(CELL_COLUMNS),
         population.users.select("user", "class", *population.attributes).with_columns(**per_user).sort("user"),
-        pl.read_parquet(providers.to_pybytes()).filter(is_given).drop(CELL_COLUMNS),
+        pl.read_parquet(providers.to_pybytes()).drop(CELL_COLUMNS),
         evaluation.facts,
     )
-
-
-def _as_candidates(rows: pl.DataFrame, first: int, users: Users) -> torch.Tensor:
-    """[users, rounds, k], for the batch that starts at `first`. Also tells `users` how long their lists are."""
-    start, end = rows["at"].search_sorted(np.array([first, first + len(users)]))
-    rows = rows[start:end].with_columns(pl.col("at") - first)
-    user, turn, rank, item = rows.select("at", "round", "rank", "column").cast(pl.Int64).to_numpy().T
-    scored, width = users.shard.scores, users.shard.history.width
-    assert scored is not None
-    # All of a user's scores are candidates, in the order of their columns.
-    pairs = np.append(scored.row_of_entry * np.int64(width) + scored.columns, np.iinfo(np.int64).max)
-    entry = np.searchsorted(pairs, user * width + item)
-    if (unscored := (pairs[entry] != user * width + item) | (item < 0)).any():
-        row = rows.filter(unscored).row(0, named=True)
-        raise InputError(
-            f"scores: has none for user {row['user']!r} and item {row['item']!r}, which is listed. Add it."
-        )
-    lists, lengths = (
-        np.zeros((len(users), users.plan.rounds, users.k), np.int32),
-        np.zeros((len(users), users.plan.rounds), np.int32),
-    )
-    lists[user, turn, rank] = entry - scored.starts[user]
-    np.add.at(lengths, (user, turn), 1)
-    if (uneven := np.ptp(lengths, axis=1)[user] > 0).any():
-        problem = f"user {rows.filter(uneven)['user'][0]!r} has rounds that are missing or differ in length"
-        raise InputError(f"lists: {problem}. Give each user a list of one length in every round.")
-    users.length = torch.from_numpy(lengths[:, 0].copy())
-    return torch.from_numpy(lists)

@@ -9,10 +9,9 @@ import pyarrow.parquet as pq
 from distfair.cells import BASELINE, Cell
 from distfair.display import console
 from distfair.display.formats import to_csv
-from distfair.engine.evaluator import Evaluator, Lists
+from distfair.engine.evaluator import Evaluator, ListRows
 from distfair.execution.cluster import local_device
 from distfair.execution.threads import repeatable_arithmetic
-from distfair.job.load import load_job
 from distfair.job.schema import Job
 from distfair.pipeline import prepare
 from distfair.planning.evaluation import Evaluation
@@ -20,8 +19,7 @@ from distfair.storage import folder as storage
 
 
 def for_cell(job: Job, cell: Cell) -> Evaluation:
-    noise, rerank = {"kind": cell.noise, "scale": cell.scale}, {"kind": cell.reranker, "lambda": cell.strength}
-    return prepare(load_job(job, {"sweep": {"noise": [noise], "rerank": [rerank]}}), {})
+    return prepare(job, {})
 
 
 def lists(evaluation: Evaluation, cell: Cell) -> Iterator[pl.DataFrame]:
@@ -36,7 +34,7 @@ def lists(evaluation: Evaluation, cell: Cell) -> Iterator[pl.DataFrame]:
             advance()
 
 
-def _frame(found: Lists, users: pl.Series, items: pl.Series) -> pl.DataFrame:
+def _frame(found: ListRows, users: pl.Series, items: pl.Series) -> pl.DataFrame:
     places = {"round": (found.round + 1).astype(np.int32), "rank": (found.rank + 1).astype(np.int32)}
     return pl.DataFrame(
         {"user": users.gather(found.user), **places, "item": items.gather(found.item), "score": found.score}

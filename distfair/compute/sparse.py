@@ -33,13 +33,7 @@ class CSR:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "CSR":
         """Consecutive rows, as views; or the rows that an array of indices names, as a copy."""
-        if isinstance(rows, slice):
-            first, last, _ = rows.indices(len(self))
-            span = slice(self.starts[first], self.starts[last])
-            return CSR(self.starts[first : last + 1] - span.start, self.columns[span], self.values[span], self.width)
-        sizes = self.starts[rows + 1] - self.starts[rows]
-        starts = _starts(sizes)
-        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
+        starts, entries = entries_of(self.starts, rows)
         return CSR(starts, self.columns[entries], self.values[entries], self.width)
 
     def keep(self, entries: np.ndarray) -> "CSR":
@@ -62,6 +56,16 @@ class CSR:
     @property
     def row_of_entry(self) -> np.ndarray:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+
+def entries_of(starts: np.ndarray, rows: slice | np.ndarray) -> tuple[np.ndarray, slice | np.ndarray]:
+    """The starts of some rows taken alone, and where their entries are."""
+    if isinstance(rows, slice):
+        first, last, _ = rows.indices(len(starts) - 1)
+        return starts[first : last + 1] - starts[first], slice(starts[first], starts[last])
+    sizes = starts[rows + 1] - starts[rows]
+    own = _starts(sizes)
+    return own, np.arange(own[-1]) + np.repeat(starts[rows] - own[:-1], sizes)
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:

@@ -61,10 +61,6 @@ def hide(scores: Tensor, history: CSR) -> Tensor:
     return scores
 
 
-def best_unseen(scores: Tensor, history: CSR, wanted: int) -> Candidates:
-    return best_of(hide(scores, history), wanted)
-
-
 def best_of(scores: Tensor, wanted: int) -> Candidates:
     """From a score for each item."""
     if wanted > scores.shape[1]:

@@ -1,7 +1,9 @@
-"""Evaluate a shard of users on one device. Ray actors and the in-process path both call this."""
+"""Evaluate a shard of users on one device. Every command, on Ray or in process, comes here."""
 
-from collections.abc import Iterator
-from functools import partial
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,135 +12,199 @@ from torch import Tensor
 
 from distfair import components
 from distfair.cells import Cell
-from distfair.compute.arrays import tensor, to_host
-from distfair.engine.autoencoder import Autoencoder, Decoder, Network
-from distfair.engine.candidates import best_given, best_unseen
+from distfair.compute.devices import tensor, to_host
+from distfair.engine import plugins
+from distfair.engine.batches import Batch, bytes_per_user, size_groups
 from distfair.engine.exposure import Exposure, ExposureCounter
-from distfair.engine.inputs import Catalogue, Plan, Scorer, Shard
-from distfair.engine.providers import Providers
-from distfair.engine.sweep import Layout, Sweep, block_length
-from distfair.engine.tally import Tally
-from distfair.engine.users import Users, position_weights
+from distfair.engine.inputs import Catalogue, Plan, Shard
+from distfair.engine.items import Items
+from distfair.engine.lists import from_picks
+from distfair.engine.measuring import Measurer, columns_of
+from distfair.engine.protocols import TallyCounter
+from distfair.engine.sources import CandidateSource
+from distfair.engine.sweep import cell_picks, count_cells, count_given
+from distfair.engine.users import Users
 from distfair.errors import InputError
 
 # On the CPU, many users share one pass over the model's weights, and then a few at a time fit the cache.
-CPU_SCORING_USERS, CPU_SCORING_BYTES, CPU_BATCH_BYTES = 256, 2**27, 2**26
+CPU_SCORING_USERS, CPU_SCORING_BYTES = 256, 2**27
+CPU_BATCH_USERS, CPU_BATCH_BYTES = 2048, 2**26
+# Shards on a GPU at once: one computes while another is copied.
+GPU_STREAMS = 2
 
 
-class Measured(NamedTuple):
+class ShardResult(NamedTuple):
     values: np.ndarray  # float32 [metrics, users, cells], NaN where undefined
     exposure: Exposure | None
 
 
-class Lists(NamedTuple):
-    """One entry for each place in a list. Users count from the shard's first; rounds and ranks from 0."""
+class ListRows(NamedTuple):
+    """One entry for each filled place in a list. Users count from the shard's first; rounds and ranks from 0."""
 
     user: np.ndarray
     round: np.ndarray
     rank: np.ndarray
     item: np.ndarray
-    score: np.ndarray
+    score: np.ndarray  # with its noise; float64 where the shard has offsets or units
 
 
 class Evaluator:
-    def __init__(
-        self,
-        plan: Plan,
-        model: Autoencoder | Scorer | None,
-        catalogue: Catalogue,
-        device: str = "cpu",
-        gpu_share: float = 1.0,
-    ) -> None:
-        """Without a model, shards bring their own scores. A call to `measure` may use `gpu_share` of the GPU."""
-        self.plan, self.device, self.items = plan, torch.device(device), len(catalogue)
-        self.layout = Layout(plan.cells)
-        self.metrics = [components.load("metrics", name) for name in plan.metrics]
-        self.providers, self.item_keys = Providers(catalogue, self.device), tensor(catalogue.keys, self.device)
-        self.worths = tensor(position_weights(plan.k, plan.patience), self.device)
+    """Several threads may call it at once."""
 
-        scoring_bytes, batch_bytes = 8 * self.items, bytes_per_user(plan, model, self.items)
-        self.model = Network(model, self.device) if isinstance(model, Autoencoder) else model
+    def __init__(
+        self, plan: Plan, source: CandidateSource, catalogue: Catalogue, device: str = "cpu", gpu_share: float = 1.0
+    ) -> None:
+        """It may use `gpu_share` of a GPU's memory."""
+        _check_versions(plan)
+        self.plan, self.device, self.traits = plan, torch.device(device), source.traits
+        self.columns, self.items = columns_of(plan), Items(catalogue, self.device)
+        self.scorer = source.on(self.device)
+        self.reaching = {
+            name: part
+            for name, part in plan.policies("rerankers").items()
+            if getattr(part, "reach", None) and self.traits.whole_catalogue and not hasattr(part, "fit")
+        }
+        self.most_users = CPU_BATCH_USERS  # in a batch
         if self.device.type == "cuda":
             torch.cuda.synchronize()  # Other streams will read what was just sent.
             free, total = torch.cuda.mem_get_info(self.device)
-            room = 0.7 * min(free, total * gpu_share) / (scoring_bytes + batch_bytes)
-            self.scoring_users = self.batch_users = _power_of_two(int(room))
-        else:
-            self.scoring_users = _power_of_two(min(CPU_SCORING_USERS, CPU_SCORING_BYTES // scoring_bytes))
-            self.batch_users = _power_of_two(min(self.scoring_users, CPU_BATCH_BYTES // batch_bytes))
+            self.gpu_bytes, self.most_users = 0.7 * min(free, total * gpu_share) / GPU_STREAMS, 2**20
+            self.streams = [torch.cuda.Stream() for _ in range(GPU_STREAMS)]
+            self.stream_free = threading.Semaphore(GPU_STREAMS)
 
-    def measure(self, shard: Shard) -> Measured:
+    def measure(self, shard: Shard, counters: Sequence[TallyCounter] = ()) -> ShardResult:
+        """Each user's metrics in each cell, and what each item received. The counters also get every tally."""
+        plan = self.plan
+        with self._stream(), torch.no_grad():
+            values = torch.empty(len(plan.metrics), len(shard), len(plan.cells), device=self.device)
+            exposure = ExposureCounter(plan, len(shard), len(self.items.keys), self.device) if plan.exposure else None
+            counters, left = [*counters, exposure] if exposure else counters, np.ones(len(shard), bool)
+            while not self._measure_batches(shard, left, values, counters):
+                torch.cuda.empty_cache()
+            return ShardResult(to_host(values), exposure.result() if exposure else None)
+
+    def _measure_batches(self, shard: Shard, left: np.ndarray, values: Tensor, counters: Sequence) -> bool:
+        """Of the users that are left. If the GPU runs out of memory, it returns False and halves the batches."""
+        places, size = np.flatnonzero(left), self._batch_sizes(self.plan.candidates)[1]
+        batches = self.batches(shard if left.all() else shard[places])
         while True:
-            batch_users = self.batch_users
             try:
-                return self._measure(shard)
+                if (batch := next(batches, None)) is None:
+                    return True
+                passes = [(measurer, measurer.values(), first) for measurer, first in self._passes(batch)]
             except torch.OutOfMemoryError:
-                if batch_users == 1:
+                if size == 1:
                     raise
-            self.scoring_users = self.batch_users = batch_users // 2
-            torch.cuda.empty_cache()
+                self.most_users = size // 2
+                return False
+            rows = tensor(places[batch.rows], self.device)
+            for measurer, found, first in passes:
+                tally = measurer.tally.without_first() if first else measurer.tally
+                if len(tally.plan_cells) == len(self.plan.cells):
+                    values.index_copy_(1, rows, found[..., first:])
+                else:
+                    values[:, rows[:, None], tally.cells] = found[..., first:]
+                for counter in counters:
+                    counter.add(tally)
+            left[places[batch.rows]] = False
 
-    def _measure(self, shard: Shard) -> Measured:
-        values = torch.empty(len(self.metrics), len(shard), len(self.plan.cells), device=self.device)
-        exposure = ExposureCounter(self.plan, len(shard), self.items, self.device) if self.plan.exposure else None
-        for first, sweep in self.batches(shard):
-            tally = sweep.tally()
-            self.apply_metrics(tally, values[:, first : first + len(sweep.users)])
-            if exposure:
-                exposure.add(tally)
-        return Measured(to_host(values), exposure.result() if exposure else None)
+    def _passes(self, batch: Batch) -> Iterator[tuple[Measurer, int]]:
+        """The plan's cells in groups that share candidates, and how many of each are only there to compare with."""
+        cells = self.plan.cells
+        if self.plan.given_lists:
+            measurer = Measurer(batch.users, self.columns, [0, 0])
+            count_cells(measurer, cells)
+            count_given(measurer, 1)
+            yield measurer, 1
+            return
+        usual = [index for index, cell in enumerate(cells) if cell.reranker not in self.reaching]
+        yield self._counted(batch.users, usual), 0
+        for name in self.reaching:
+            own = [index for index, cell in enumerate(cells) if cell.reranker == name]
+            yield self._counted(self._users_for(name, batch), [0, *own]), 1
 
-    def apply_metrics(self, tally: Tally, values: Tensor) -> None:
-        for name, metric, slot in zip(self.plan.metrics, self.metrics, values, strict=True):
-            value = metric.measure(tally, tally.users)
-            if value.shape != slot.shape:
-                raise InputError(f"{name}: measure() returned shape {tuple(value.shape)}; return [users, cells].")
-            slot.copy_(value)
-        values.nan_to_num_(torch.nan, torch.nan, torch.nan)
+    def _counted(self, users: Users, cells: list[int]) -> Measurer:
+        measurer = Measurer(users, self.columns, cells)
+        count_cells(measurer, [self.plan.cells[index] for index in cells])
+        return measurer
 
-    def lists(self, shard: Shard, cell: Cell) -> Iterator[Lists]:
-        for first, sweep in self.batches(shard):
-            users = sweep.users
-            for rounds, picks in sweep.lists(cell):
-                real = torch.arange(picks.shape[2], device=self.device) < users.length[:, None, None]
-                user, turn, rank = real.expand_as(picks).nonzero().unbind(1)
-                candidate = picks[user, turn, rank]
-                columns = first + user, rounds.first + turn, rank, users.items[user, candidate]
-                yield Lists(*(part.cpu().numpy() for part in (*columns, rounds.scores[user, turn, candidate])))
+    def _users_for(self, reranker: str, batch: Batch) -> Users:
+        if reranker not in self.reaching:
+            return batch.users
+        return batch.widened(self.reaching[reranker].reach(batch.users, batch.catalogue_scores())).users
 
-    def batches(self, shard: Shard) -> Iterator[tuple[int, Sweep]]:
-        """Each batch, and the index of its first user."""
-        scoring_users, batch_users, wanted = self.scoring_users, self.batch_users, self.plan.candidates
-        for start in range(0, len(shard), scoring_users):
-            group = shard[start : start + scoring_users]
-            if isinstance(self.model, Network):
-                mu, sigma = self.model.encode(group.history)
-                if not bool((sigma < 1e15).all()):
-                    raise InputError("model: gives a NaN or vast variance. Train it again, or check its weights.")
-                candidates = best_unseen(self.model.scores(mu), group.history, wanted)
-            elif self.model is not None:
-                candidates = best_unseen(tensor(self.model.scores(group.history), self.device), group.history, wanted)
-            else:
-                assert group.scores is not None
-                candidates = best_given(group.scores, wanted, self.device)
-            for first in range(0, len(group), batch_users):
-                span = slice(first, first + batch_users)
-                users = Users(group[span], candidates.of(span), self.plan, self.providers, self.worths)
-                decoder = None
-                if isinstance(self.model, Network):
-                    decoder = partial(Decoder, self.model, mu[span], sigma[span], users.items, users.valid)
-                yield start + first, Sweep(users, self.layout, self.item_keys, decoder)
+    def lists(self, shard: Shard, cell: Cell) -> Iterator[ListRows]:
+        """The very lists that `measure` counts for the cell, a batch of users and a block of rounds at a time."""
+        remembers = cell.reranker != "none" and components.declared(
+            self.plan.part("rerankers", cell.reranker), "REMEMBERS"
+        )
+        copies = self.plan.rounds if cell.noise == "none" and not remembers else 1
+        for batch in self.batches(shard):
+            users = self._users_for(cell.reranker, batch)
+            for rounds, picks in cell_picks(users, cell):
+                lists = from_picks(picks, users).candidates.view(len(users), len(rounds), -1)
+                scores = rounds.scores.gather(2, lists.clamp(min=0).long())
+                scores = scores if users.unit is None and users.offset is None else users.in_true_units(scores)
+                user, turn, rank = (lists >= 0).nonzero().unbind(1)
+                columns = user, turn, rank, users.items[user, lists[user, turn, rank]], scores[user, turn, rank]
+                row, turns, *others = (column.cpu().numpy() for column in columns)
+                for repeat in range(0, copies, step := max(1, 2**20 // max(len(row), 1))):
+                    repeats = np.arange(repeat, min(repeat + step, copies))
+                    numbers = (rounds.first + repeats[:, None] + turns).ravel()
+                    user_rows, *rest = (np.tile(column, len(repeats)) for column in (batch.rows[row], *others))
+                    yield ListRows(user_rows, numbers, *rest)
+
+    def batches(self, shard: Shard) -> Iterator[Batch]:
+        """Users with about as many candidates come together, so they need not be consecutive."""
+        for rows, width, gaps in size_groups(shard, self.plan):
+            scoring_users, batch_users = self._batch_sizes(width)
+            for start in range(0, len(rows), scoring_users):
+                chosen = rows[start : start + scoring_users]
+                consecutive = chosen[-1] - chosen[0] == len(chosen) - 1
+                group = shard[slice(chosen[0], chosen[-1] + 1) if consecutive else chosen]
+                candidates, scores = self.scorer.candidates(group, width), cache(partial(self.scorer.scores, group))
+                for first in range(0, len(group), batch_users):
+                    span = slice(first, first + batch_users)
+                    own, best = (group, candidates) if len(group) <= batch_users else (group[span], candidates.of(span))
+                    users = Users(own, best, self.plan, self.items, gaps)
+                    yield Batch(chosen[span], users, lambda scores=scores, span=span: scores()[span])
+
+    def _batch_sizes(self, candidates: int) -> tuple[int, int]:
+        """How many users are scored at once, and how many are evaluated at once."""
+        scoring_bytes = self.traits.bytes_per_user
+        batch_bytes = bytes_per_user(self.plan, self.traits, len(self.items.keys), candidates)
+        if self.device.type == "cuda":
+            users = _power_of_two(min(self.most_users, int(self.gpu_bytes / (scoring_bytes + batch_bytes))))
+            return users, users
+        batch_users = _power_of_two(min(self.most_users, CPU_BATCH_BYTES // batch_bytes))
+        if not scoring_bytes:
+            return batch_users, batch_users
+        scoring_users = _power_of_two(min(CPU_SCORING_USERS, CPU_SCORING_BYTES // scoring_bytes))
+        return scoring_users, min(scoring_users, batch_users)
+
+    @contextmanager
+    def _stream(self) -> Iterator[None]:
+        if self.device.type != "cuda":
+            yield
+            return
+        with self.stream_free:
+            stream = self.streams.pop()
+            stream.wait_stream(torch.cuda.current_stream())  # The caller's counters were made there.
+            try:
+                with torch.cuda.stream(stream):
+                    yield
+            finally:
+                stream.synchronize()
+                self.streams.append(stream)
 
 
-def bytes_per_user(plan: Plan, model: object, items: int) -> int:
-    """Roughly the most that one user of a batch holds at once."""
-    noises = [cell.noise for cell in plan.cells]
-    tallies = plan.candidates * (16 * len(noises) + 24 * max(map(noises.count, set(noises))))
-    rounds = block_length(plan) * plan.candidates * 64
-    if not isinstance(model, Autoencoder):
-        return tallies + rounds
-    decoding = min(4 * plan.candidates * model.width, 4 * block_length(plan) * items)
-    return tallies + rounds + decoding + block_length(plan) * model.width * 10
+def _check_versions(plan: Plan) -> None:
+    for key, version in plan.versions.items():
+        if plugins.code_version(plan.parts.get(key, key[1])) != version:
+            raise InputError(
+                f"{key[1]}: its code on a worker is not the code that the run started with."
+                " If you edited it, import it afresh and run again; else install the same version on every worker."
+            )
 
 
 def _power_of_two(at_most: int) -> int:

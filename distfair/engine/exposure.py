@@ -4,49 +4,86 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from distfair.compute.arrays import split, to_host
-from distfair.compute.kernels import add, kernel, lanes, rows
+from distfair.compute.devices import to_host
+from distfair.compute.kernels import add, kernel, lanes, rows, tasks
 from distfair.engine.inputs import Plan
 from distfair.engine.tally import Tally
 from distfair.engine.users import QUANTUM
 
 
 class Exposure(NamedTuple):
-    items: np.ndarray  # those that any list held
+    items: np.ndarray  # those that any list held, in any order
     sums: np.ndarray  # int64 [items, 2, cells]: slots in all rounds; attention in a mean round, in QUANTUMs
+
+    def merged(self, other: "Exposure") -> "Exposure":
+        """The sum of both. It takes no sort, and one pass over each one's sums."""
+        row_of_item = np.full(max(self.items.max(initial=-1), other.items.max(initial=-1)) + 1, -1)
+        row_of_item[self.items] = np.arange(len(self.items))
+        new = other.items[row_of_item[other.items] < 0]
+        row_of_item[new] = np.arange(len(self.items), len(self.items) + len(new))
+        sums = np.concatenate([self.sums, np.zeros((len(new), *self.sums.shape[1:]), np.int64)])
+        sums[row_of_item[other.items]] += other.sums
+        return Exposure(np.concatenate([self.items, new]), sums)
 
 
 class ExposureCounter:
     """Gives an item a row when a list first holds it, as a shard meets only part of the catalogue."""
 
     def __init__(self, plan: Plan, users: int, items: int, device: torch.device) -> None:
-        self.rounds, self.used = plan.rounds, 0
-        self.row_of_item = torch.full((items,), -1, device=device)
-        self.sums = self.row_of_item.new_empty(min(items, users * plan.candidates), 2, len(plan.cells))
+        self.items: list[torch.Tensor] = []  # in the order of their rows
+        self.row_of_item, self.used = torch.full((items,), -1, dtype=torch.int32, device=device), 0
+        self.sums = torch.empty(min(items, users * plan.k), 2, len(plan.cells), dtype=torch.int64, device=device)
 
     def add(self, tally: Tally) -> None:
-        items, listed = tally.users.items.long(), tally.shown.amax(1) > 0
-        new = items[listed & (self.row_of_item[items] < 0)].unique()
-        self.row_of_item[new] = torch.arange(self.used, self.used + len(new), device=new.device)
-        self.sums[self.used : self.used + len(new)] = 0
-        self.used += len(new)
-        row_of = self.row_of_item[items].where(listed, -1)
+        items, listed = tally.users.items, torch.zeros_like(tally.users.items)
+        _mark_listed(tally.shown, listed)
+        new = torch.zeros_like(items)
+        _mark_new(listed, items, self.row_of_item, new)
+        if new.any():
+            self._give_rows(items[new > 0].unique())
         # One at a time, so that what is read across cells stays in the cache.
-        _add(row_of, tally.shown, float(self.rounds), 0, self.sums)
-        _add(row_of, tally.attention, 1 / QUANTUM, 1, self.sums)
+        places = listed, items, self.row_of_item, tally.cells
+        _add(tally.shown, places, tally.lists, 0, self.sums)
+        _add(tally.attention, places, tally.weight / QUANTUM, 1, self.sums)
+
+    def _give_rows(self, new: torch.Tensor) -> None:
+        first, self.used = self.used, self.used + len(new)
+        if self.used > len(self.sums):
+            larger = self.sums.new_empty(min(len(self.row_of_item), 2 * self.used), *self.sums.shape[1:])
+            larger[:first] = self.sums[:first]
+            self.sums = larger
+        self.sums[first : self.used] = 0
+        self.row_of_item[new] = torch.arange(first, self.used, dtype=torch.int32, device=new.device)
+        self.items.append(new)
 
     def result(self) -> Exposure:
-        items: Tensor = self.row_of_item.argsort()[len(self.row_of_item) - self.used :]
+        items = torch.cat([self.row_of_item[:0], *self.items]).long()
         return Exposure(to_host(items), to_host(self.sums[: self.used]))
 
 
 @kernel
-def _add(row_of: Any, means: Any, unit: float, kind: int, sums: Any) -> None:
-    for task in rows(row_of.size):
-        user, candidate = split(task, row_of.shape[1])
-        if row_of[user, candidate] >= 0:
-            totals = sums[row_of[user, candidate], kind]
-            for cell in lanes(len(totals)):
-                add(totals, cell, np.int64(np.float64(means[user, cell, candidate]) * unit + 0.5))
+def _mark_listed(shown: Any, listed: Any) -> None:
+    for user in rows(len(shown)):
+        for cell in range(shown.shape[1]):
+            for candidate in lanes(shown.shape[2]):
+                listed[user, candidate] |= shown[user, cell, candidate] > 0
+
+
+@kernel
+def _mark_new(listed: Any, items: Any, row_of_item: Any, new: Any) -> None:
+    for user in tasks(len(listed)):
+        for candidate in range(listed.shape[1]):
+            new[user, candidate] = listed[user, candidate] & (row_of_item[np.uint32(items[user, candidate])] < 0)
+
+
+@kernel
+def _add(means: Any, places: Any, unit: Any, kind: int, sums: Any) -> None:
+    listed, items, row_of_item, cells = places
+    for user in rows(len(listed)):
+        for candidate in range(listed.shape[1]):
+            if listed[user, candidate]:
+                totals = sums[row_of_item[items[user, candidate]], kind]
+                for cell in lanes(len(cells)):
+                    amount = np.int64(np.float64(means[user, cell, candidate]) * unit[user] + 0.5)
+                    add(totals, np.uint64(cells[cell]), amount)

@@ -29,10 +29,6 @@ class FactorModel(ABC):
     def traits(self) -> Traits:
         return factor_traits(*self.factors.shape)
 
-    def scores(self, history):  # type: ignore[no-untyped-def]  # For the old evaluator, until it goes.
-        shard = Shard(np.zeros(len(history), np.uint64), history, history, np.zeros(len(history)))
-        return self.on(torch.device("cpu")).scores(shard).numpy()
-
     def on(self, device: torch.device) -> Scorer:
         return _FactorScorer(self, device)
 

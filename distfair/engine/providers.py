@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.compute.arrays import split, tensor, worker_count
-from distfair.compute.kernels import add, bit_count, helper, kernel, tasks
+from distfair.compute.devices import tensor, worker_count
+from distfair.compute.kernels import add, bit_count, helper, kernel, split, tasks
 from distfair.compute.sparse import CSR
 from distfair.engine.inputs import Catalogue
 
@@ -42,6 +42,12 @@ class Providers:
             workers = worker_count(lists, lists.shape[0] * lists.shape[1], 8 * self.words)
             _count_distinct(lists, items, length, self.bits, self.empty_sets(workers), totals)
 
+    def count_in_lists(self, lists: Tensor, user: Tensor, items: Tensor, totals: Tensor) -> None:
+        """The same for lists [lists, positions] of any users, with −1 in empty places."""
+        if self.count:
+            sets = self.empty_sets(worker_count(lists, len(lists), 8 * self.words))
+            _count_distinct_in_lists(lists, user, items, self.bits, sets, totals)
+
 
 @helper
 def cover(bits: Any, item: int, covered: Any) -> int:
@@ -67,23 +73,36 @@ def forget(bits: Any, item: int, covered: Any) -> None:
         covered[words[entry]] = 0
 
 
+@helper
+def _distinct(listed: Any, items: Any, bits: Any, covered: Any) -> float:
+    distinct, word = 0, 0
+    if len(covered) == 1:  # An item's one entry is its own number, and the set fits a register.
+        for position in range(len(listed)):
+            if listed[position] >= 0:
+                word |= bits[2][np.uint32(items[np.uint32(listed[position])])]
+        return np.float64(bit_count(word))
+    for position in range(len(listed)):
+        if listed[position] >= 0:
+            distinct += cover(bits, items[listed[position]], covered)
+    for position in range(len(listed)):
+        if listed[position] >= 0:
+            forget(bits, items[listed[position]], covered)
+    return np.float64(distinct)
+
+
 @kernel
 def _count_distinct(lists: Any, items: Any, length: Any, bits: Any, sets: Any, totals: Any) -> None:
     for worker in tasks(len(sets)):
-        covered = sets[worker]
         for task in range(worker, lists.shape[0] * lists.shape[1], len(sets)):
             user, turn = split(task, lists.shape[1])
-            listed, distinct, word = lists[user, turn], 0, 0
-            if len(covered) == 1:  # An item's one entry is its own number, and the set fits a register.
-                for position in range(length[user]):
-                    word |= bits[2][np.uint32(items[user, np.uint32(listed[position])])]
-                distinct = bit_count(word)
-            else:
-                for position in range(length[user]):
-                    distinct += cover(bits, items[user, listed[position]], covered)
-                for position in range(length[user]):
-                    forget(bits, items[user, listed[position]], covered)
-            add(totals, user, np.float64(distinct))
+            add(totals, user, _distinct(lists[user, turn, : length[user]], items[user], bits, sets[worker]))
+
+
+@kernel
+def _count_distinct_in_lists(lists: Any, user_of: Any, items: Any, bits: Any, sets: Any, totals: Any) -> None:
+    for worker in tasks(len(sets)):
+        for index in range(worker, len(lists), len(sets)):
+            add(totals, user_of[index], _distinct(lists[index], items[user_of[index]], bits, sets[worker]))
 
 
 def tolerance(history: CSR, owners: CSR) -> np.ndarray:

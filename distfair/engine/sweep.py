@@ -1,7 +1,7 @@
-"""All of a plan's cells for one batch of users: noise, rounds, lists, tally."""
+"""Make and count the lists of some cells for one batch of users: noise, rounds, lists, tally."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,150 +9,168 @@ from torch import Tensor
 
 from distfair import components
 from distfair.cells import Cell
-from distfair.compute.arrays import tensor
-from distfair.engine.autoencoder import Decoder
+from distfair.compute.devices import tensor
 from distfair.engine.bonus import BonusSweep
-from distfair.engine.draws import uniforms
-from distfair.engine.inputs import Plan
+from distfair.engine.counters import Counter, ListCounter, RankCounter
+from distfair.engine.lists import from_picks, given_lists
+from distfair.engine.measuring import Measurer
+from distfair.engine.noisy_rounds import draw_rounds
+from distfair.engine.plugins import is_plugin
 from distfair.engine.rounds import Rounds
-from distfair.engine.tally import Counter, RankingCounter, Tally
 from distfair.engine.users import Users
 from distfair.errors import InputError
 
-BLOCK_ROUNDS, BLOCK_SCORES = 128, 2**22
+
+def count_cells(measurer: Measurer, cells: Sequence[Cell]) -> None:
+    """Fills the measurer, which has a cell for each of these."""
+    by_noise: dict[str, dict[float | None, dict[int, Cell]]] = {}
+    for index, cell in enumerate(cells):
+        by_noise.setdefault(cell.noise, {}).setdefault(cell.scale, {})[index] = cell
+    users = measurer.users
+    for noise, scales in by_noise.items():
+        settings = {scale: NoiseSetting(users, members, measurer) for scale, members in scales.items()}
+        for rounds, rerankers in _blocks(users, noise, settings):
+            for index, picks in settings[rounds.scale].lists(rounds, rerankers):
+                settings[rounds.scale].add(index, picks)
+        for setting in settings.values():
+            setting.write()
 
 
-def block_length(plan: Plan) -> int:
-    """Rounds are drawn a block at a time, so that memory does not grow with them."""
-    return max(1, min(plan.rounds, BLOCK_ROUNDS, BLOCK_SCORES // plan.candidates))
+def count_given(measurer: Measurer, cell: int) -> None:
+    """The shard's own lists, as one more cell."""
+    counters = {cutoff: ListCounter(tally.users) for cutoff, tally in measurer.tallies.items()}
+    for lists in given_lists(measurer.users):
+        measurer.add(cell, lists)
+        for counter in counters.values():
+            counter.add(lists)
+    for cutoff, counter in counters.items():
+        measurer.tallies[cutoff].write(cell, counter)
 
 
-class Layout:
-    """A plan's cells by noise, scale and re-ranker, each as (index, lambda); and the modules that they name."""
+def cell_picks(users: Users, cell: Cell) -> Iterator[tuple[Rounds, Tensor]]:
+    """One cell's picks [users, rounds, ≥ length], by the code that counts them. One round may stand for all."""
+    setting = NoiseSetting(users, {0: cell}, None)
+    for rounds, rerankers in _blocks(users, cell.noise, {cell.scale: setting}):
+        for _, picks in setting.lists(rounds, rerankers):
+            yield rounds, picks
 
-    def __init__(self, cells: tuple[Cell, ...]) -> None:
-        self.cells: dict[str, dict[float | None, dict[str, list[tuple[int, float]]]]] = {}
-        for index, cell in enumerate(cells):
-            rerankers = self.cells.setdefault(cell.noise, {}).setdefault(cell.scale, {})
-            rerankers.setdefault(cell.reranker, []).append((index, cell.strength or 0.0))
-        self.noises = {kind: components.load("noise", kind) for kind in self.cells if kind != "none"}
+
+def _blocks(users: Users, noise: str, settings: dict[Any, "NoiseSetting"]) -> Iterator[tuple[Rounds, set[str]]]:
+    """Each block of rounds, and the re-rankers that it is for."""
+    first = next(iter(settings.values()))
+    names = {"none", *(name for setting in settings.values() for name in setting.rerankers)}
+    if noise == "none":  # The rounds are all equal, so only a re-ranker that remembers needs more than one.
+        remembering = {name for name, part in first.rerankers.items() if components.declared(part, "REMEMBERS")}
+        yield users.noiseless, names - remembering
+        names = remembering
+    if names:
+        for rounds in draw_rounds(users, noise, list(settings)):
+            yield rounds, names
+
+
+class NoiseSetting:
+    """The cells that share a noise and its scale, and so share their rounds."""
+
+    def __init__(self, users: Users, cells: dict[int, Cell], measurer: Measurer | None) -> None:
+        """Without a measurer it only makes lists."""
+        self.users, self.cells, self.measurer = users, cells, measurer
         self.rerankers = {
-            kind: components.load("rerankers", kind) for kind in {cell.reranker for cell in cells} - {"none"}
+            name: users.plan.part("rerankers", name) for name in {cell.reranker for cell in cells.values()} - {"none"}
         }
+        self.plain = next((index for index, cell in cells.items() if cell.reranker == "none"), None)
+        bonuses = sorted(name for name, part in self.rerankers.items() if hasattr(part, "bonus"))
+        self.with_bonus = [index for name in bonuses for index, cell in cells.items() if cell.reranker == name]
+        self.others = sorted(cells.keys() - {self.plain, *self.with_bonus})
+        views = {cutoff: tally.users for cutoff, tally in measurer.tallies.items()} if measurer else {users.k: users}
 
+        # Lists with empty places are counted one by one. Otherwise a bonus's cells count only how they differ from
+        # the plain ranking, and their lists are kept only if something reads them.
+        self.keeps_lists = not measurer or users.gaps or bool(measurer.of_lists)
+        tallied = views if not users.gaps else {users.k: users}
+        self.bonus = {cutoff: self._bonus_sweep(view) for cutoff, view in tallied.items() if self.with_bonus}
+        counted = [self.plain, *self.others] if self.plain is not None or self.with_bonus else self.others
+        self.counters = {index: {cutoff: Counter(view) for cutoff, view in tallied.items()} for index in counted}
+        self.list_counters = {
+            index: {cutoff: ListCounter(view) for cutoff, view in views.items()} for index in cells if users.gaps
+        }
+        self.ranks = RankCounter(users) if measurer and measurer.needs_ranks and self.plain is not None else None
 
-class Sweep:
-    def __init__(self, users: Users, layout: Layout, item_keys: Tensor, decoder: Callable[[], Decoder] | None) -> None:
-        self.users, self.layout, self.item_keys, self.make_decoder = users, layout, item_keys, decoder
+    def _bonus_sweep(self, users: Users) -> BonusSweep:
+        by_name: dict[str, list[float]] = {}
+        for index in self.with_bonus:
+            by_name.setdefault(self.cells[index].reranker, []).append(self.cells[index].strength or 0.0)
+        factors = [
+            self.rerankers[name].bonus(self.users, tensor(np.array(lambdas), users.device))
+            for name, lambdas in by_name.items()
+        ]
+        return BonusSweep(users, self.with_bonus, torch.cat(factors, 1).double())
 
-    @cached_property
-    def decoder(self) -> Decoder:
-        assert self.make_decoder, "latent noise needs an autoencoder"
-        return self.make_decoder()
+    def lists(self, rounds: Rounds, rerankers: set[str]) -> Iterator[tuple[int, Tensor]]:
+        """Counts these re-rankers' lists, and yields the picks of each cell whose lists are kept."""
+        if "none" in rerankers:
+            self._count(self.plain, rounds.order)
+            if self.ranks:
+                self.ranks.add(rounds)
+            if self.plain is not None and self.keeps_lists:
+                yield self.plain, rounds.order
+            yield from self._bonus_lists(rounds)
+        for index in self.others:
+            if self.cells[index].reranker in rerankers:
+                picks = self._rerank(index, rounds)
+                self._count(index, picks)
+                if self.keeps_lists:
+                    yield index, picks
 
-    def tally(self) -> Tally:
-        tally = Tally(self.users)
-        for noise, scales in self.layout.cells.items():
-            counters = {scale: _Counters(self, rerankers) for scale, rerankers in scales.items()}
-            if noise == "none":
-                counters[None].add(self.users.noiseless, remembering=False)
-            if noise != "none" or counters[None].remembers:
-                for scale, rounds in self.rounds(noise, list(scales)):
-                    counters[scale].add(rounds, remembering=True if noise == "none" else None)
-            for counter in counters.values():
-                counter.settle(tally)
-        return tally
-
-    def lists(self, cell: Cell) -> Iterator[tuple[Rounds, Tensor]]:
-        """Every round of one cell, and its lists of candidates."""
-        counter = Counter(self.users)
-        for _, rounds in self.rounds(cell.noise, [cell.scale]):
-            if cell.reranker == "none":
-                yield rounds, rounds.order[..., : self.users.k]
-            elif hasattr(self.layout.rerankers[cell.reranker], "bonus"):
-                yield rounds, self.bonus_sweep({cell.reranker: [(0, cell.strength or 0.0)]}).lists(rounds)
-            else:
-                yield rounds, self.rerank(cell.reranker, cell.strength or 0.0, rounds, counter)
-
-    def rounds(self, noise: str, scales: list[float | None]) -> Iterator[tuple[float | None, Rounds]]:
-        """Each block of rounds at each scale. Scales share their draws."""
-        users, plan = self.users, self.users.plan
-        for first in range(0, plan.rounds, block_length(plan)):
-            scores_at = self._noisy(noise, range(first, min(first + block_length(plan), plan.rounds)))
-            for scale in scales:
-                yield scale, Rounds(scores_at(scale or 0.0), users.count, plan.relevance, first)
-
-    def _noisy(self, noise: str, block: range) -> Callable[[float], Tensor]:
+    def _bonus_lists(self, rounds: Rounds) -> Iterator[tuple[int, Tensor]]:
         users = self.users
-        if noise == "none":
-            return lambda _: users.scores[:, None].repeat(1, len(block), 1)
-        module = self.layout.noises[noise]
-        if module.LATENT:
-            places = torch.arange(self.decoder.sigma.shape[1], device=users.device).expand(len(users), -1)
-            shift = self.decoder.project(module.epsilon(uniforms(users.keys, noise, block, places)))
-            return lambda scale: self.decoder.scores(shift, scale)
-        epsilon = module.epsilon(uniforms(users.keys, noise, block, self.item_keys[users.items]))
-        return lambda scale: users.scores[:, None] + scale * epsilon
+        for cutoff, sweep in self.bonus.items():
+            if self.keeps_lists and cutoff == users.k:
+                picks = users.items.new_zeros(len(users), len(self.with_bonus), len(rounds), users.k)
+                sweep.add(rounds, picks)
+                yield from zip(self.with_bonus, picks.unbind(1), strict=True)
+            else:
+                sweep.add(rounds)
 
-    def bonus_sweep(self, rerankers: dict[str, list[tuple[int, float]]]) -> BonusSweep:
-        strengths = [
-            self.layout.rerankers[kind].bonus(self.users, tensor(np.array(cells)[:, 1], self.users.device))
-            for kind, cells in rerankers.items()
-        ]
-        indices = [index for cells in rerankers.values() for index, _ in cells]
-        return BonusSweep(self.users, indices, torch.cat(strengths, 1).double())
+    def _rerank(self, index: int, rounds: Rounds) -> Tensor:
+        cell, received = self.cells[index], self.counters[index][self.users.k].sums[:, 2]
+        part = self.rerankers[cell.reranker]
+        picks = part.lists(self.users, rounds, cell.strength or 0.0, received)
+        if is_plugin(part):
+            check_picks(cell.reranker, picks, self.users, rounds)
+        return picks.int().contiguous()
 
-    def rerank(self, kind: str, strength: float, rounds: Rounds, counter: Counter) -> Tensor:
-        lists = self.layout.rerankers[kind].lists(self.users, rounds, strength, counter.sums[:, 2])
-        if "." in kind:
-            _check(kind, lists, self.users, rounds)
-        lists = lists.int().contiguous()
-        counter.add(lists)
-        return lists
+    def _count(self, index: int | None, picks: Tensor) -> None:
+        for counter in self.counters.get(index, {}).values():
+            counter.add(picks)
 
+    def add(self, index: int, picks: Tensor) -> None:
+        """Measures what needs whole lists."""
+        assert self.measurer
+        lists = from_picks(picks, self.users)
+        self.measurer.add(index, lists)
+        for counter in self.list_counters.get(index, {}).values():
+            counter.add(lists)
 
-class _Counters:
-    """The cells of one noise setting."""
-
-    def __init__(self, sweep: Sweep, rerankers: dict[str, list[tuple[int, float]]]) -> None:
-        modules = sweep.layout.rerankers
-        self.sweep, self.plain_cell, self.plain = sweep, rerankers["none"][0][0], RankingCounter(sweep.users)
-        with_bonus = {kind: cells for kind, cells in rerankers.items() if hasattr(modules.get(kind), "bonus")}
-        self.bonus = sweep.bonus_sweep(with_bonus) if with_bonus else None
-        self.others = [
-            (index, kind, strength, getattr(modules[kind], "REMEMBERS", False), Counter(sweep.users))
-            for kind, cells in rerankers.items()
-            if kind != "none" and kind not in with_bonus
-            for index, strength in cells
-        ]
-        self.remembers = any(remembers for _, _, _, remembers, _ in self.others)
-
-    def add(self, rounds: Rounds, remembering: bool | None) -> None:
-        """To the re-rankers that remember, to all others, or (None) to both."""
-        if not remembering:
-            self.plain.add_rounds(rounds)
-            if self.bonus:
-                self.bonus.add(rounds)
-        for _, kind, strength, remembers, counter in self.others:
-            if remembering in (None, remembers):
-                self.sweep.rerank(kind, strength, rounds, counter)
-
-    def settle(self, tally: Tally) -> None:
-        if self.bonus:
-            self.bonus.settle(tally, self.plain)
-        tally.settle(self.plain_cell, self.plain)
-        for index, *_, counter in self.others:
-            tally.settle(index, counter)
+    def write(self) -> None:
+        assert self.measurer
+        for cutoff, tally in self.measurer.tallies.items():
+            for index, counters in (self.list_counters or self.counters).items():
+                if index is not None:
+                    tally.write(index, counters[cutoff])
+            if self.bonus and not self.list_counters:
+                self.bonus[cutoff].write(tally, self.counters[self.plain][cutoff])
+            if self.ranks and self.plain is not None:
+                tally.write(self.plain, self.ranks)
 
 
-def _check(kind: str, lists: Tensor, users: Users, rounds: Rounds) -> None:
+def check_picks(name: str, picks: Any, users: Users, rounds: Rounds) -> None:
     """Compiled loops trust their indices, so an outside re-ranker's are checked first."""
-    width = min(users.k, users.items.shape[1])
-    if lists.ndim != 3 or lists.shape[:2] != (len(users), len(rounds)) or lists.shape[2] < width:
-        raise InputError(f"{kind}: lists() returned shape {tuple(lists.shape)}; return [users, rounds, k].")
+    width, shape = min(users.k, users.items.shape[1]), tuple(getattr(picks, "shape", ()))
+    if not isinstance(picks, Tensor) or len(shape) != 3 or shape[:2] != (len(users), len(rounds)) or shape[2] < width:
+        raise InputError(f"{name}: lists() returned shape {shape}; return a tensor [users, rounds, k].")
     unused = -1 - torch.arange(width, device=users.device)
     counted = -unused <= users.length[:, None, None]
-    picks = lists[..., :width]
+    picks = picks[..., :width].long()
     outside = counted & ((picks < 0) | (picks >= users.count[:, None, None]))
     if outside.any() or (picks.where(counted, unused).sort().values.diff() == 0).any():
-        raise InputError(f"{kind}: lists() repeated a candidate or named one that is not there; pick distinct ones.")
+        raise InputError(f"{name}: lists() repeated a candidate or named one that is not there; pick distinct ones.")

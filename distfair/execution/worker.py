@@ -1,25 +1,21 @@
 """From a shard to everything that the driver keeps of it. Workers touch no files."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from distfair.components import short_name
-from distfair.engine.autoencoder import Autoencoder
 from distfair.engine.evaluator import Evaluator
 from distfair.engine.exposure import Exposure
-from distfair.engine.inputs import Catalogue, Plan, Scorer, Shard
+from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.moments import Moments, moments
+from distfair.engine.sources import CandidateSource
 from distfair.storage.parquet import cell_table, product, to_parquet
 
 # Shards on a GPU at once: one computes while another is copied. Further threads encode finished ones.
-GPU_STREAMS, GPU_THREADS = 2, 6
+GPU_THREADS = 6
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,7 @@ class Setup:
     """What every shard of a run has in common."""
 
     plan: Plan
-    model: Autoencoder | Scorer | None
+    model: CandidateSource
     catalogue: Catalogue
 
 
@@ -54,30 +50,13 @@ class Worker:
 
     def __init__(self, setup: Setup, device: str, gpu_share: float = 1.0) -> None:
         self.plan = setup.plan
-        self.evaluator = Evaluator(setup.plan, setup.model, setup.catalogue, device, gpu_share / GPU_STREAMS)
+        self.evaluator = Evaluator(setup.plan, setup.model, setup.catalogue, device, gpu_share)
         self.on_gpu = self.evaluator.device.type == "cuda"
-        if self.on_gpu:
-            self.streams = [torch.cuda.Stream() for _ in range(GPU_STREAMS)]
-            self.stream_free = threading.Semaphore(GPU_STREAMS)
         self.settings = cell_table(self.plan.cells)
 
     def evaluate(self, task: Task) -> Outcome:
-        with self._stream(), torch.no_grad():
-            values, exposure = self.evaluator.measure(task.shard)
+        values, exposure = self.evaluator.measure(task.shard)
         return Outcome(task.number, self._parquet(task.labels, values), moments(values, task.membership), exposure)
-
-    @contextmanager
-    def _stream(self) -> Iterator[None]:
-        if not self.on_gpu:
-            yield
-            return
-        with self.stream_free:
-            stream = self.streams.pop()
-            try:
-                with torch.cuda.stream(stream):
-                    yield
-            finally:
-                self.streams.append(stream)
 
     def _parquet(self, labels: pa.Table, values: np.ndarray) -> np.ndarray:
         metrics = dict(zip(map(short_name, self.plan.metrics), values, strict=True))

@@ -7,14 +7,14 @@ from pydantic import Field, model_validator
 from distfair import components
 from distfair.cells import CELL_COLUMNS, Cell
 from distfair.job.fields import Section
-from distfair.job.sweep import Strength, known_part
+from distfair.job.sweep import Scale, Strength
 
 
 class CellPattern(Section):
     """As text, `gaussian:0.5,far:0.2`; a kind without a value is any value, and an unnamed family is `none`."""
 
     noise: str | None = Field(None, description="Any, if omitted.")
-    scale: Strength | None = Field(None, description="Any, if omitted.")
+    scale: Scale | None = Field(None, description="Any, if omitted.")
     reranker: str | None = Field(None, description="Any, if omitted.")
     strength: Strength | None = Field(None, alias="lambda", description="Any, if omitted.")
 
@@ -36,7 +36,7 @@ class CellPattern(Section):
             ):
                 found = {"noise": name, "scale": given or None}
             else:
-                found = {"reranker": known_part("rerankers", name), "lambda": given or None}
+                found = {"reranker": name, "lambda": given or None}
             if found.keys() & fields.keys():
                 raise ValueError(f"{value!r} names two noises or two re-rankers; keep one of each")
             fields |= found

@@ -1,21 +1,35 @@
 """The `sweep` section: noise settings times re-ranker settings."""
 
 import difflib
+import re
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializationInfo,
+    TypeAdapter,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
 
 from distfair import components
+from distfair.cells import CELL_COLUMNS
 from distfair.job import limits
 from distfair.job.fields import Number, Section
 
 Strength = Annotated[Number, Field(ge=0, le=limits.STRENGTH)]
+# A scale is in the units of the scores, which may be of any size.
+Scale = Annotated[Number, Field(ge=0)]
 
 
 class Span(Section):
-    start: Strength = Field(alias="from")
-    to: Strength
+    start: Scale = Field(alias="from")
+    to: Scale
     step: Number = Field(gt=0)
 
     def values(self) -> list[float]:
@@ -29,6 +43,9 @@ class Span(Section):
         return sorted({*inner, self.to})
 
 
+_VALUES = TypeAdapter(list[Scale], config=ConfigDict(allow_inf_nan=False))
+
+
 def _grid(value: Any) -> Any:
     if value is None or value == "auto":
         return value
@@ -38,64 +55,104 @@ def _grid(value: Any) -> Any:
         value = list(value)
     if value == []:
         raise ValueError("is empty; give a number, a list, {from, to, step} or auto")
-    return sorted(set(TypeAdapter(list[Strength]).validate_python(value if isinstance(value, list) else [value])))
+    return sorted(set(_VALUES.validate_python(value if isinstance(value, list) else [value])))
 
 
 Grid = Annotated[list[float] | Literal["auto"] | None, BeforeValidator(_grid)]
 
 
-def known_part(family: components.Family, name: str) -> str:
-    known = components.built_in(family)
-    if "." in name or name in known:
-        return name
-    close = difflib.get_close_matches(name.lower(), known, n=1)
-    raise ValueError(f"{name!r} is unknown; " + (f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"))
+def known_part(family: components.Family, kind: Any) -> Any:
+    """A built-in name, `package.module`, or in Python the part itself."""
+    if not isinstance(kind, str):
+        if not any(hasattr(kind, name) for name in components.REQUIRED[family][0].split(" or ")):
+            raise ValueError(f"{kind!r:.60} is no name, and does not define {components.REQUIRED[family][0]}")
+    elif "." not in kind and kind not in components.built_in(family):
+        raise ValueError(f"{kind!r} is unknown; {components.advice(kind, components.built_in(family))}")
+    return kind
 
 
 class Setting(Section):
-    """A kind and the values of its one knob."""
+    """A kind, the values of its scale or lambda, and any options of its own. The planner checks those."""
 
+    model_config = ConfigDict(extra="allow")
     family: ClassVar[components.Family]
-    knob: ClassVar[str]
-    default: ClassVar[Any]
+    grid_key: ClassVar[str]
 
-    kind: str
+    kind: Any
     grid: Grid = None
+    name: str | None = Field(None, description="What tables call it, so that one kind can have several settings.")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def label(self) -> str:
+        """As tables show it."""
+        return self.name or components.name_of(self.kind)
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_in(cls, value: Any) -> Any:
-        value = {"kind": value} if isinstance(value, str) else value
-        if isinstance(value, dict) and value.get("kind") != "none" and not {cls.knob, "grid"} & value.keys():
-            return {**value, cls.knob: cls.default}
+    def _from_kind(cls, value: Any) -> Any:
+        if isinstance(value, Setting):
+            return value
+        value = value if isinstance(value, dict) else {"kind": value}
+        for key in value.keys() - {"kind", "name", "grid", cls.grid_key}:
+            misspelt = difflib.get_close_matches(str(key).lower(), ["kind", cls.grid_key], n=1, cutoff=0.75)
+            if misspelt and misspelt[0] not in value:
+                raise ValueError(f"{key} is not a known key; did you mean {misspelt[0]}?")
+        if value.get("kind") != "none" and value.get(cls.grid_key, 0) is None:
+            raise ValueError(f"{cls.grid_key} is empty; give a number, a list, {{from, to, step}} or auto")
         return value
 
     @field_validator("kind")
     @classmethod
-    def _known(cls, kind: str) -> str:
+    def _known(cls, kind: Any) -> Any:
         return known_part(cls.family, kind)
 
+    @field_validator("name")
+    @classmethod
+    def _usable(cls, name: str | None) -> str | None:
+        if name is not None and (name in ("none", *CELL_COLUMNS) or not re.fullmatch(r"\w[\w-]{0,59}", name)):
+            raise ValueError(f"{name!r:.80} cannot name a cell; use another word, of letters, digits, - and _")
+        return name
+
     @model_validator(mode="after")
-    def _knob_fits_kind(self) -> Self:
-        if self.kind == "none" and self.grid is not None:
-            raise ValueError(f"kind none takes no {self.knob}; remove it")
-        if self.kind != "none" and self.grid is None:
-            raise ValueError(f"{self.knob} is empty; give a number, a list, {{from, to, step}} or auto")
+    def _none_stands_alone(self) -> Self:
+        if self.kind == "none" and (self.grid is not None or self.name or self.options):
+            stray = self.grid_key if self.grid is not None else next(iter(self.options), "name")
+            raise ValueError(f"kind none takes no {stray}; remove it")
         return self
+
+    @model_serializer(mode="plain")
+    def _as_written(self, info: SerializationInfo) -> dict[str, Any]:
+        kind = components.name_of(self.kind) if info.mode_is_json() else self.kind
+        options = to_jsonable_python(self.options, fallback=repr) if info.mode_is_json() else self.options
+        given = {key: value for key, value in [(self.grid_key, self.grid), ("name", self.name)] if value is not None}
+        return {"kind": kind, **given, **options}
 
 
 class Noise(Setting):
-    family, knob, default = "noise", "scale", 1.0
+    family, grid_key = "noise", "scale"
 
-    kind: str = Field(description="`none`, `gaussian`, `uniform`, `gumbel`, or your own `package.module`.")
+    kind: Any = Field(description="`none`, a built-in noise such as `gumbel`, or your own `package.module`.")
     grid: Grid = Field(None, alias="scale", description="A number, a list, `{from, to, step}` or `auto`. 1 if omitted.")
 
 
 class Rerank(Setting):
-    family, knob, default = "rerankers", "lambda", "auto"
+    family, grid_key = "rerankers", "lambda"
 
-    kind: str = Field(description="`none`, `far`, `pfar`, `equity`, or your own `package.module`.")
-    grid: Grid = Field(None, alias="lambda", description="As `scale`. `auto` if omitted.")
+    kind: Any = Field(
+        description="`none`, a built-in re-ranker such as `far`, or your own `package.module`. Other keys are options."
+    )
+    grid: Grid = Field(None, alias="lambda", description="As `scale`. If omitted, `auto`, or the re-ranker's own.")
+
+    @field_validator("grid")
+    @classmethod
+    def _within_limit(cls, grid: Any) -> Any:
+        if isinstance(grid, list) and grid[-1] > limits.STRENGTH:
+            raise ValueError(f"{grid[-1]:g} is above the limit of {limits.STRENGTH:g}; use a smaller lambda")
+        return grid
 
 
 class Sweep(Section):

@@ -1,5 +1,4 @@
-"""Metrics per user, one to a module. To add one, copy recall.py.
+"""Metrics per user, one to a module. To add one, copy recall.py, or mrr.py if it depends on a list's order.
 
-`measure(tally, users)` returns [users, cells], with NaN where the metric is undefined; that becomes null.
-`BETTER` is "higher" or "lower", and the first line of the module's docstring explains the metric in reports.
+docs/extending.md says what a module defines and may declare. Its docstring's first line explains it in reports.
 """

@@ -9,6 +9,8 @@ from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
 BETTER = "higher"
+NEEDS = ("providers",)
+ORDER = 5
 
 
 def measure(tally: Tally, users: Users) -> Tensor:

@@ -5,7 +5,7 @@
 
 from torch import Tensor
 
-from distfair.compute.arrays import squares
+from distfair.compute.sums import squares
 from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
@@ -13,4 +13,4 @@ BETTER = "lower"
 
 
 def measure(tally: Tally, users: Users) -> Tensor:
-    return squares(tally.attention).where(users.count[:, None] > 0, float("nan"))
+    return squares(tally.attention).where(tally.has_list, float("nan"))

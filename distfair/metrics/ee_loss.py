@@ -5,15 +5,17 @@
 
 from torch import Tensor
 
-from distfair.compute.arrays import squares
 from distfair.engine.tally import Tally
 from distfair.engine.users import Users
-from distfair.metrics import ee_relevance
+from distfair.metrics import ee_disparity, ee_relevance
 
 BETTER = "lower"
+NEEDS = ("truth",)
 
 
 def measure(tally: Tally, users: Users) -> Tensor:
     on_truth, on_other = ee_relevance.targets(users)
     target_squares = users.truth_size * on_truth**2 + (users.unseen - users.truth_size) * on_other**2
-    return (squares(tally.attention) - ee_relevance.measure(tally, users) + target_squares[:, None]).clamp_(min=0)
+    # Disparity is undefined without a list, and so is this: showing nothing must not count as fair.
+    disparity, relevance = tally.value(ee_disparity.measure), tally.value(ee_relevance.measure)
+    return (disparity - relevance + target_squares[:, None]).clamp_(min=0)

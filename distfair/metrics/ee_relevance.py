@@ -5,11 +5,12 @@
 
 from torch import Tensor
 
-from distfair.compute.arrays import dot
+from distfair.compute.sums import dot
 from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
 BETTER = "higher"
+NEEDS = ("truth",)
 
 
 def measure(tally: Tally, users: Users) -> Tensor:

@@ -5,11 +5,13 @@ DCG@k with gain 2^minmax(noiseless score) − 1 ÷ that of the noiseless list (B
 
 from torch import Tensor
 
-from distfair.compute.arrays import dot
+from distfair.compute.sums import dot
 from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
 BETTER = "higher"
+NEEDS = ("scores",)
+ORDER = 3
 
 
 def measure(tally: Tally, users: Users) -> Tensor:

@@ -6,6 +6,8 @@ from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
 BETTER = "higher"
+NEEDS = ("providers",)
+ORDER = 6
 
 
 def measure(tally: Tally, users: Users) -> Tensor:

@@ -5,11 +5,14 @@ hits@k ÷ min(k, truth size)
 
 from torch import Tensor
 
-from distfair.compute.arrays import dot
+from distfair.compute.sums import dot
 from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
 BETTER = "higher"
+NEEDS = ("truth",)
+CUTOFFS = True
+ORDER = 2
 
 
 def measure(tally: Tally, users: Users) -> Tensor:

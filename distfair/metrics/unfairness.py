@@ -5,12 +5,14 @@
 
 from torch import Tensor
 
-from distfair.compute.arrays import distance
+from distfair.compute.sums import distance
 from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 
 BETTER = "lower"
+NEEDS = ("scores",)
+ORDER = 4
 
 
 def measure(tally: Tally, users: Users) -> Tensor:
-    return (distance(tally.attention, users.relevance) / 2).where(users.count[:, None] > 0, float("nan"))
+    return (distance(tally.attention, users.relevance) / 2).where(tally.has_list, float("nan"))

@@ -12,7 +12,7 @@ from distfair.compute.sparse import CSR
 from distfair.data.training import HeldOut
 from distfair.engine.evaluator import Evaluator
 from distfair.engine.inputs import Catalogue, Plan, Shard
-from distfair.engine.sources import CandidateSource
+from distfair.engine.sources import CandidateSource, GivenScores
 
 MEASURES = (("ndcg", 100), ("recall", 20), ("recall", 50))
 MOST_USERS, LONGEST_LIST, SCORING_BYTES = 20_000, 100, 2**27
@@ -40,7 +40,7 @@ class HeldOutUsers:
         scored = replace(self.shard, scores=self._best(source, wanted))
         for metric, k in MEASURES:
             plan = Plan((BASELINE,), (metric,), k, 1, wanted, 1, "softmax", exposure=False)
-            values, _ = Evaluator(plan, None, self.catalogue).measure(scored)
+            values, _ = Evaluator(plan, GivenScores(), self.catalogue).measure(scored)
             found[f"{metric}_{k}"] = float(values.mean(dtype=float))
         return found
 

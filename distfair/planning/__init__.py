@@ -1,1 +1,1 @@
-"""From a job, its users and its model to the cells to evaluate."""
+"""From a job, its users and its model to a plan: the cells and the metrics, and what they will cost."""

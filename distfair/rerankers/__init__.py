@@ -1,8 +1,4 @@
-"""Re-rankers, one to a module. Each defines one of two functions.
+"""Re-rankers, one to a module. To add one, copy far.py or equity.py.
 
-`bonus(users, lambdas)` returns [users, lambdas]: the factor of the bonus for providers that a list does not yet cover.
-
-`lists(users, rounds, strength, received)` returns candidates [users, rounds, k], each list's first `users.length`
-distinct and real. `received` is the attention [users, candidates] that earlier blocks of rounds gave. Set
-`REMEMBERS = True` if equal rounds can give different lists; otherwise one round stands for all where there is no noise.
+docs/extending.md says what a module defines and may declare. Its docstring's first line explains it in reports.
 """

@@ -1,4 +1,4 @@
-"""Give each candidate the attention that its relevance deserves, at the least loss of quality.
+"""Rotates a user's items from visit to visit, so that each gets the attention that its relevance deserves.
 
 A candidate that has had more attention than it is due carries a price, and each list maximises
 `Σ_j discount_j · gain − attention_j · price`. The prices track the dual of the exact linear programme.
@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from distfair.compute.arrays import dot
 from distfair.compute.kernels import helper, kernel, tasks
+from distfair.compute.sums import dot
+from distfair.engine.inputs import Plan
 from distfair.engine.rounds import Rounds
 from distfair.engine.users import Users
 
+GOAL = "unfairness"
+DEFAULT_SWEEP = "auto"
+ORDER = 3
 REMEMBERS = True
 STRONGEST = 10  # Next to no unfairness is left by then, so an `auto` grid ends there.
 
@@ -21,6 +25,10 @@ STRONGEST = 10  # Next to no unfairness is left by then, so an `auto` grid ends 
 # ceiling at no surplus. Both were chosen for the share of the exact optimum, which is flat around them.
 RAMP, SHARE_WHEN_EVEN = 1.25, 0.7
 SWAP_PASSES, SWAP_REACH, SCAN = 3, 10, 128
+
+
+def cost(plan: Plan) -> float:
+    return 3 * plan.candidates + 50 * plan.k
 
 
 def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Tensor:
@@ -32,13 +40,13 @@ def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Te
     result = users.items.new_zeros(len(users), len(rounds), users.k)
     ranking = rounds.gain, rounds.order, users.count
     state = received.contiguous().clone(), *rounds.gain.new_empty(3, *due.shape)
-    _serve(ceiling, due, ranking, rounds.first, users.worths, state, result)
+    _serve(ceiling, due, ranking, rounds.first, users.position_weights, state, result)
     return result
 
 
 @kernel
-def _serve(ceiling: Any, due: Any, ranking: Any, first_round: int, worths: Any, state: Any, lists: Any) -> None:
-    (gains, orders, count), discount, attention = ranking, worths[1], worths[2]
+def _serve(ceiling: Any, due: Any, ranking: Any, first_round: int, weights: Any, state: Any, lists: Any) -> None:
+    (gains, orders, count), discount, attention = ranking, weights[1], weights[2]
     slope = 1 / (RAMP * attention[0])
     for user in tasks(len(lists)):
         received, asked, price, barred = state[0][user], state[1][user], state[2][user], state[3][user]

@@ -1,11 +1,16 @@
-"""Fairness-aware re-ranking (Liu and Burke 2018).
+"""Lifts items from providers that the list does not hold yet.
 
-The next item maximises `p + lambda · Σ P(d)`, over its providers d that the list does not yet cover.
+Fairness-aware re-ranking (Liu and Burke 2018): the next item maximises `p + lambda · Σ P(d)`, over those providers d.
 """
 
 from torch import Tensor
 
 from distfair.engine.users import Users
+
+GOAL = "apcr"
+EXPORTABLE = True
+DEFAULT_SWEEP = "auto"
+ORDER = 1
 
 
 def bonus(users: Users, lambdas: Tensor) -> Tensor:

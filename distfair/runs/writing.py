@@ -1,7 +1,6 @@
 """Fill a run folder: start it or resume it, and never mix two jobs in it."""
 
 import importlib.metadata
-import inspect
 import json
 import os
 import platform
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 
-from distfair import __version__, components
+from distfair import __version__
 from distfair.analysis import across_lists
 from distfair.display import console
 from distfair.errors import InputError, RunError
@@ -72,12 +71,8 @@ def start_or_resume(folder: Folder, evaluation: Evaluation, timings: dict[str, f
 
 def _new_record(evaluation: Evaluation) -> Record:
     job, cells = evaluation.job, evaluation.sweep()
-    metrics = {}
-    for name in evaluation.setup_for(cells).plan.metrics:
-        module = components.load("metrics", name)
-        metrics[components.short_name(name)] = MetricFacts(
-            better=module.BETTER, meaning=(inspect.getdoc(module) or "").split("\n")[0]
-        )
+    facts = evaluation.setup_for(cells).plan.metric_facts()
+    metrics = {name: MetricFacts(better=better, meaning=meaning) for name, (better, meaning) in facts.items()}
     versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
     return Record(
         id=uuid.uuid4().hex,

@@ -9,11 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distfair.engine.autoencoder import _activate
+from distfair.engine.counters import RankCounter
 from distfair.engine.draws import uniforms
-from distfair.engine.evaluator import Evaluator
+from distfair.engine.evaluator import Evaluator, ListRows
+from distfair.engine.noisy_rounds import draw_rounds
 from distfair.engine.rounds import Rounds
-from distfair.engine.tally import RankingCounter, Tally
+from distfair.engine.sources import GivenScores
+from distfair.engine.tally import Tally
 from distfair.engine.users import QUANTUM
+from distfair.metrics import paper_ndcg, paper_unfairness
 from distfair.noise import gaussian
 from tests.support import definitions
 from tests.support.worlds import METRICS, autoencoder, plan_of, rows_of, world
@@ -30,10 +34,10 @@ worlds = st.builds(
 lambdas = st.lists(st.sampled_from([0, *np.geomspace(0.003, 300, 40)]), min_size=1, max_size=14, unique=True)
 
 
-def rounds_of(sweep, cell, user):
+def rounds_of(batch, cell, user):
     """One user's noisy scores and probabilities, by candidate."""
-    blocks = [rounds for _, rounds in sweep.rounds(cell.noise, [cell.scale])]
-    count = int(sweep.users.count[user])
+    blocks = list(draw_rounds(batch.users, cell.noise, [cell.scale]))
+    count = int(batch.users.count[user])
     parts = [(rounds.scores, rounds.by_candidate(rounds.probability)) for rounds in blocks]
     return [torch.cat(part, 1)[user, :, :count].double().cpu().numpy() for part in zip(*parts, strict=True)]
 
@@ -54,18 +58,18 @@ def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patienc
     items, providers = len(case.catalogue), case.catalogue.owners.width
     rerankers = [(kind, value) for kind in ("far", "pfar") for value in lambdas]
     plan = plan_of([("gumbel", 1)], rerankers, k=k, rounds=3, candidates=14, relevance=relevance, patience=patience)
-    evaluator = Evaluator(plan, None, case.catalogue, device)
+    evaluator = Evaluator(plan, GivenScores(), case.catalogue, device)
     values, exposure = evaluator.measure(case.shard)
-    [(_, sweep)] = evaluator.batches(case.shard)
+    [batch] = evaluator.batches(case.shard)
     slots, attention = np.zeros((2, items, len(plan.cells)))
 
     for user, given_scores in enumerate(case.scores):
         dense = [given_scores.get(item, -np.inf) for item in range(items)]
         candidates = definitions.best_unseen(dense, case.histories[user], plan.candidates)
-        assert sweep.users.items[user, : sweep.users.count[user]].tolist() == candidates
+        assert batch.users.items[user, : batch.users.count[user]].tolist() == candidates
         assert case.shard.tau[user] == pytest.approx(definitions.tau(case.histories[user], case.owners))
         noiseless = np.array([dense[item] for item in candidates])
-        drawn = {cell.noise: rounds_of(sweep, cell, user) for cell in plan.cells if cell.reranker == "none"}
+        drawn = {cell.noise: rounds_of(batch, cell, user) for cell in plan.cells if cell.reranker == "none"}
         for scores, probabilities in drawn.values():
             assert np.allclose(probabilities, [definitions.probability(row, relevance) for row in scores], atol=1e-6)
 
@@ -101,10 +105,11 @@ def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patienc
 )
 def test_equity(device, case, strength, k, relevance, noises):
     plan = plan_of(noises, [("equity", strength)], k=k, rounds=8, candidates=len(case.catalogue), relevance=relevance)
-    evaluator, cell = Evaluator(plan, None, case.catalogue, device), plan.cells[-1]
-    [lists], [(_, sweep)] = evaluator.lists(case.shard, cell), evaluator.batches(case.shard)
+    evaluator, cell = Evaluator(plan, GivenScores(), case.catalogue, device), plan.cells[-1]
+    lists = ListRows(*map(np.concatenate, zip(*evaluator.lists(case.shard, cell), strict=True)))
     for user, scores in enumerate(case.scores):
-        items, rounds = np.array(sorted(scores), int), rounds_of(sweep, cell, user)[0]
+        [batch] = evaluator.batches(case.shard[user : user + 1])
+        items, rounds = np.array(sorted(scores), int), rounds_of(batch, cell, 0)[0]
         noiseless = np.array([scores[item] for item in items])
         expected = definitions.equity_lists(rounds, noiseless, strength, k, plan.patience, relevance)
         assert lists.item[lists.user == user].tolist() == items[np.array(expected, int)].ravel().tolist()
@@ -113,11 +118,11 @@ def test_equity(device, case, strength, k, relevance, noises):
 @given(worlds, st.sampled_from(["far", "pfar"]), st.floats(0, 20), st.integers(1, 12))
 def test_lists_that_are_handed_over(device, case, kind, strength, k):
     plan = plan_of([("gumbel", 0.5)], [(kind, strength)], k=k)
-    evaluator = Evaluator(plan, None, case.catalogue, device)
-    [lists], [(_, sweep)] = evaluator.lists(case.shard, plan.cells[-1]), evaluator.batches(case.shard)
+    evaluator = Evaluator(plan, GivenScores(), case.catalogue, device)
+    [lists], [batch] = evaluator.lists(case.shard, plan.cells[-1]), evaluator.batches(case.shard)
     for user in range(len(case.shard)):
-        candidates = sweep.users.items[user, : sweep.users.count[user]].tolist()
-        expected = literal_lists(case, user, plan.cells[-1], candidates, *rounds_of(sweep, plan.cells[-1], user), k)
+        candidates = batch.users.items[user, : batch.users.count[user]].tolist()
+        expected = literal_lists(case, user, plan.cells[-1], candidates, *rounds_of(batch, plan.cells[-1], user), k)
         assert lists.item[lists.user == user].tolist() == [candidates[at] for chosen in expected for at in chosen]
 
 
@@ -126,16 +131,16 @@ def test_lists_that_are_handed_over(device, case, kind, strength, k):
 def test_decoding_the_candidates_alone(device, depth, candidates):
     case, model = world(1, users=6, items=60), autoencoder(np.random.default_rng(0), 60, depth, depth)
     plan = plan_of([("gaussian", 0.5), ("gaussian", 2), ("uniform", 1)], candidates=candidates)
-    [(_, sweep)] = Evaluator(plan, model, case.catalogue, device).batches(case.shard)
+    [batch] = Evaluator(plan, model, case.catalogue, device).batches(case.shard)
     places = torch.arange(6, device=device).expand(6, -1)
     for user, history in enumerate(case.histories):
         chosen = definitions.best_unseen(definitions.autoencoder(model, history, 0, 0), history, candidates)
-        assert sweep.users.items[user, : len(chosen)].tolist() == chosen
+        assert batch.users.items[user, : len(chosen)].tolist() == chosen
         for cell in plan.cells:
-            epsilon = uniforms(sweep.users.keys, cell.noise, range(plan.rounds), places)
+            epsilon = uniforms(batch.users.keys, cell.noise, range(plan.rounds), places)
             epsilon = (gaussian.epsilon(epsilon) if cell.noise == "gaussian" else epsilon)[user].cpu().numpy()
             expected = definitions.autoencoder(model, history, epsilon, cell.scale or 0)[:, chosen]
-            np.testing.assert_allclose(rounds_of(sweep, cell, user)[0], expected, atol=5e-5, rtol=1e-5)
+            np.testing.assert_allclose(rounds_of(batch, cell, user)[0], expected, atol=5e-5, rtol=1e-5)
 
 
 def test_tanh_is_as_exact_as_float32(device):
@@ -152,13 +157,12 @@ def test_paper_metrics_match_the_published_code(shared):
         shard = type(case.shard)(
             **vars(case.shard) | {"scores": rows_of([dict(enumerate(golden["noiseless"]))], count)}
         )
-        evaluator = Evaluator(plan, None, case.catalogue)
-        [(_, sweep)] = evaluator.batches(shard)
-        tally, values = Tally(sweep.users), torch.empty(len(METRICS), 1, 2)
+        evaluator = Evaluator(plan, GivenScores(), case.catalogue)
+        [batch] = evaluator.batches(shard)
+        tally = Tally(batch.users, [0, 1])
         for cell, scores in enumerate([[golden["noiseless"]], golden["rounds"]]):
-            counter = RankingCounter(sweep.users)
-            counter.add_rounds(Rounds(torch.tensor([scores]), sweep.users.count, "softmax"))
-            tally.settle(cell, counter)
-        evaluator.apply_metrics(tally, values)
-        for name in ("paper_unfairness", "paper_ndcg"):
-            assert values[METRICS.index(name), 0, 1].item() == pytest.approx(golden[name], abs=1e-6)
+            counter = RankCounter(batch.users)
+            counter.add(Rounds(torch.tensor([scores]), batch.users.count, "softmax"))
+            tally.write(cell, counter)
+        for name, metric in [("paper_unfairness", paper_unfairness), ("paper_ndcg", paper_ndcg)]:
+            assert metric.measure(tally, batch.users)[0, 1].item() == pytest.approx(golden[name], abs=1e-6)

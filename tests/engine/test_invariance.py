@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from distfair.compute.hashing import keys_of, mix
-from distfair.engine import sweep
+from distfair.engine import noisy_rounds
 from distfair.engine.draws import uniforms
 from distfair.engine.evaluator import Evaluator
-from distfair.engine.moments import Moments
+from distfair.engine.moments import MOMENTS, Moments
+from distfair.engine.sources import GivenScores
 from distfair.noise import gaussian, gumbel, uniform
 from distfair.runs.totals import Totals
 from tests.support.worlds import METRICS, autoencoder, plan_of, world
@@ -22,7 +23,7 @@ RERANKERS = [("far", 0.3), ("pfar", 0.3), ("equity", 0.8)]
 
 def measured(case, plan, shard=None, batch=None):
     evaluator = Evaluator(plan, autoencoder(np.random.default_rng(0), len(case.catalogue)), case.catalogue)
-    evaluator.batch_users = batch or evaluator.batch_users
+    evaluator.most_users = batch or evaluator.most_users
     return evaluator.measure(shard or case.shard).values
 
 
@@ -46,7 +47,7 @@ def test_the_other_cells():
 def test_how_rounds_are_cut_into_blocks(monkeypatch):
     case, plan = world(5, items=80), plan_of(NOISES, RERANKERS, rounds=23)
     whole = measured(case, plan)
-    monkeypatch.setattr(sweep, "BLOCK_ROUNDS", 5)
+    monkeypatch.setattr(noisy_rounds, "BLOCK_ROUNDS", 5)
     np.testing.assert_allclose(measured(case, plan), whole, atol=1e-6)
 
 
@@ -55,7 +56,7 @@ def test_the_order_in_which_shards_arrive(amounts, random):
     def total(values):
         totals = Totals(1, 1, 1, 0)
         for value in values:
-            totals.add(Moments(np.array([0]), np.full((1, 3, 1, 1), value)), None)
+            totals.add(Moments(np.array([0]), np.full((1, MOMENTS, 1, 1), value)), None)
         return totals.moments[0, 0, 0, 0]
 
     assert total(amounts) == total(random.sample(amounts, len(amounts))) == pytest.approx(sum(amounts), abs=1e-5)
@@ -78,7 +79,7 @@ def test_draws_follow_their_law_and_are_independent(noise, law):
 @given(st.integers(0, 10**6), st.integers(1, 12), st.floats(0, 30))
 def test_equity_makes_real_lists_and_is_the_plain_list_at_zero(seed, k, strength):
     case, plan = world(seed, ties=seed % 2), plan_of([], [("equity", 0), ("equity", strength)], k=k)
-    evaluator = Evaluator(plan, None, case.catalogue)
+    evaluator = Evaluator(plan, GivenScores(), case.catalogue)
     [lists] = evaluator.lists(case.shard, plan.cells[-1])
     for user, scores in enumerate(case.scores):
         for turn in range(plan.rounds):

@@ -72,8 +72,7 @@ def test_a_bad_lambda_is_not_replaced(cell):
 def test_the_whole_catalogue_is_ranked_a_block_at_a_time():
     setup = generate(1, items=50_000).setup("noise", candidates=50_000, rounds=100_000)
     evaluator = Evaluator(setup.plan, setup.model, setup.catalogue)
-    _, sweep = next(evaluator.batches(generate(4, items=50_000).shard))
-    _, block = next(sweep.rounds("gaussian", [1.0]))
+    block = next(next(evaluator.batches(generate(4, items=50_000).shard)).rounds("gaussian", 1.0))
     assert block.scores.shape[2] == 50_000 and block.scores.nbytes <= 2**24
 
 

@@ -115,7 +115,7 @@ def list_metrics(lists, candidates, noiseless, truth, unseen, owners, providers,
         "providers_per_list": mean(distinct, bool(providers)),
         "ee_disparity": (received**2).sum() if candidates else UNDEFINED,
         "ee_relevance": 2 * exposure @ target if truth else UNDEFINED,
-        "ee_loss": ((exposure - target) ** 2).sum() if truth else UNDEFINED,
+        "ee_loss": ((exposure - target) ** 2).sum() if truth and candidates else UNDEFINED,
     }
 
 

@@ -13,7 +13,8 @@ from distfair.engine.autoencoder import Autoencoder
 from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.providers import tolerance
 
-METRICS = tuple(components.built_in("metrics"))
+ALL_METRICS = components.built_in("metrics")
+METRICS = tuple(name for name in ALL_METRICS if not hasattr(components.load("metrics", name), "ON_REQUEST"))
 
 
 def rows_of(mappings, width):

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.compute.arrays import split, worker_count
-from distfair.compute.kernels import add, bit_count, helper, kernel, tasks
+from distfair.compute.devices import worker_count
+from distfair.compute.kernels import add, bit_count, helper, kernel, split, tasks
+from distfair.engine.counters import SUMS
 from distfair.engine.providers import cover, forget
 from distfair.engine.rounds import Rounds
-from distfair.engine.tally import SUMS
 from distfair.engine.users import Users
 
 # A search asks whether it can stop after this many rivals, so that its inner loop stays tight.
@@ -36,7 +36,7 @@ def count_changes(users: Users, rounds: Rounds, strengths: Tensor, steps: Tensor
     lists = users.items.new_zeros(len(users), len(rounds), users.k)
     ranking = rounds.probability, rounds.order, users.items, users.count
     owners, changes = (providers.bits, providers.weights), (steps, provider_steps)
-    _follow(strengths, ranking, owners, users.worths, scratch, changes, lists)
+    _follow(strengths, ranking, owners, users.position_weights, scratch, changes, lists)
     return lists
 
 
@@ -123,7 +123,7 @@ def _choose(head: int, span: Any, p: Any, now: float, last: float, owners: Any, 
 
 
 @kernel
-def _follow(strengths: Any, ranking: Any, owners: Any, worths: Any, scratch: Any, changes: Any, lists: Any) -> None:
+def _follow(strengths: Any, ranking: Any, owners: Any, amounts: Any, scratch: Any, changes: Any, lists: Any) -> None:
     (probabilities, orders, items, count), (steps, provider_steps) = ranking, changes
     sets, by_rank, all_rivals, by_position = scratch
     (bits, weights), k = owners, lists.shape[2]
@@ -165,8 +165,8 @@ def _follow(strengths: Any, ranking: Any, owners: Any, worths: Any, scratch: Any
                             pending -= position_of[pick] == displaced
                             listed[position], position_of[pick] = pick, position
                             for kind in range(SUMS):
-                                add(steps, (user, step, kind, order[old]), -worths[kind, position])
-                                add(steps, (user, step, kind, order[pick]), worths[kind, position])
+                                add(steps, (user, step, kind, order[old]), -amounts[kind, position])
+                                add(steps, (user, step, kind, order[pick]), amounts[kind, position])
                     coverage += cover(bits, item_at[listed[position]], covered)
                     soonest = min(soonest, expiry[position])
                 if len(covered) == 1:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from distfair.compute.arrays import split, worker_count
-from distfair.compute.kernels import add, helper, kernel, tasks
+from distfair.compute.devices import worker_count
+from distfair.compute.kernels import add, helper, kernel, split, tasks
+from distfair.engine.counters import SUMS
 from distfair.engine.providers import cover, forget
 from distfair.engine.rounds import Rounds
-from distfair.engine.tally import SUMS
 from distfair.engine.users import Users
 
 
@@ -22,7 +22,7 @@ def count_changes(users: Users, rounds: Rounds, strengths: Tensor, steps: Tensor
     workers = worker_count(strengths, len(users) * len(rounds), 8 * providers.words + 8 * users.k)
     scratch = providers.empty_sets(workers), users.items.new_empty(workers, 2, users.k)
     ranking = rounds.probability, rounds.order, users.items, users.count
-    rises = (users.worths[:, :-1] - users.worths[:, 1:]).contiguous()
+    rises = (users.position_weights[:, :-1] - users.position_weights[:, 1:]).contiguous()
     _overtake(strengths, ranking, providers.bits, providers.count, rises, scratch, steps, provider_steps)
 
 
