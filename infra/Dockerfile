@@ -24,7 +24,10 @@ FROM base AS cuda
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 COPY distfair /src/distfair
 RUN pip install "/src[cluster,cuda]"
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver under /usr/local/nvidia, where nothing looks by default.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
+    PATH=$PATH:/usr/local/nvidia/bin
 USER 10001
 CMD ["distfair", "--help"]
 

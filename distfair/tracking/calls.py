@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import re
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from distfair.tracking import sqlite_children, sqlite_store
-from distfair.tracking.client import FIRST_ANSWER_SECONDS, SLOWEST_BYTES_PER_SECOND, TRANSFER_SECONDS, waiting
+from distfair.tracking.client import FIRST_ANSWER_SECONDS, SLOWEST_BYTES_PER_SECOND, TRANSFER_SECONDS, defaults, waiting
 from distfair.tracking.entries import GATE_TAG, PARENT_TAG, RUN_TAG, Entry, Files, Found, Input
 
 if TYPE_CHECKING:
@@ -133,10 +132,8 @@ def download(client: "MlflowClient", location: str, folder: str) -> str:
         return download_artifacts(uri, dst_path=folder, tracking_uri=store, registry_uri=store)
 
     _experiment_named(client, "/distfair")  # A store that is down is noticed before the long wait.
-    # MLflow would look for a logged model in its global store, whichever one it is given.
-    if logged := re.fullmatch(r"models:/(m-\w+)/?", location):
-        location = client.get_logged_model(logged[1]).artifact_location
-    with waiting(DOWNLOAD_SECONDS):
+    # MLflow looks for `models:/` in its global store, whichever one it is given.
+    with waiting(DOWNLOAD_SECONDS), defaults({"MLFLOW_TRACKING_URI": client.tracking_uri}):
         pointer = Path(path := fetch(location), POINTER_FILE)
         return fetch(pointer.read_text()) if pointer.exists() else path
 
@@ -179,4 +176,6 @@ def _search(client: "MlflowClient", experiment: str, condition: str) -> Iterator
 
 
 def _found(run: Any) -> Found:
-    return Found(run.info.run_id, run.info.experiment_id, run.info.status, run.data.tags, run.data.params)
+    return Found(
+        run.info.run_id, run.info.experiment_id, run.info.status, run.info.start_time, run.data.tags, run.data.params
+    )

@@ -74,7 +74,7 @@ def warm_up(uri: str) -> None:
 @contextmanager
 def waiting(seconds: float) -> Iterator[None]:
     """For each answer from a server, unless the user has chosen a timeout."""
-    with _defaults({TIMEOUT: str(round(seconds))}):
+    with defaults({TIMEOUT: str(round(seconds))}):
         yield
 
 
@@ -82,7 +82,7 @@ def waiting(seconds: float) -> Iterator[None]:
 def _quietly(uri: str) -> Iterator[None]:
     # A pooled connection would keep writing to a file that has since been removed or replaced.
     pool = {"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"} if sqlite_store.file_of(uri) else {}
-    with _one_at_a_time, _defaults(SETTINGS | pool), waiting(ANSWER_SECONDS), ExitStack() as restore:
+    with _one_at_a_time, defaults(SETTINGS | pool), waiting(ANSWER_SECONDS), ExitStack() as restore:
         import mlflow  # noqa: F401  (It sets its loggers' levels.)
 
         for logger in map(logging.getLogger, ("mlflow", "alembic", "urllib3")):
@@ -103,7 +103,8 @@ def _retry_database_once(restore: ExitStack) -> None:
 
 
 @contextmanager
-def _defaults(settings: Mapping[str, str]) -> Iterator[None]:
+def defaults(settings: Mapping[str, str]) -> Iterator[None]:
+    """Within the block, set the environment variables that the user has not."""
     before = {name: os.environ.get(name) for name in settings if name in _ours or name not in os.environ}
     os.environ.update({name: settings[name] for name in before})
     _ours.update(before)

@@ -37,6 +37,7 @@ class Found(NamedTuple):
     id: str
     experiment: str
     status: str
+    started: int
     tags: dict[str, str]
     params: dict[str, str]
 

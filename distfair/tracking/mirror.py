@@ -1,6 +1,7 @@
 """Copy a run to MLflow: a parent run, and a child for each cell or model. Sending again adds only what is missing."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class Judged(NamedTuple):
     folder: str
     outcome: str
     night: str | None
-    evaluation: str | None  # its hash
+    started: datetime
 
 
 def send(run: Run, uri: str) -> str:
@@ -54,8 +55,14 @@ def judged_runs(job: Job) -> list[Judged]:
     uri = store.uri_of(job)
     found = store.call(calls.judged_runs, uri, store.experiment_name(job.name, uri))
     return [
-        Judged(tags[RUN_TAG], tags[FOLDER_TAG], tags[GATE_TAG], tags.get(NIGHT_TAG), params.get("evaluation_hash"))
-        for *_, tags, params in found
+        Judged(
+            tags[RUN_TAG],
+            tags[FOLDER_TAG],
+            tags[GATE_TAG],
+            tags.get(NIGHT_TAG),
+            datetime.fromtimestamp(started / 1000, UTC),
+        )
+        for *_, started, tags, _ in found
     ]
 
 

@@ -36,6 +36,7 @@ spec:
                 - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
               envFrom:
                 - secretRef: {name: mlflow-client}
+                - secretRef: {name: object-storage, optional: true}
               resources:
                 requests: {cpu: "8", memory: 16Gi}
                 limits: {cpu: "8", memory: 16Gi}

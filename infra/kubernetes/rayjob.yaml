@@ -1,4 +1,4 @@
-# One large sweep on GPU workers that come and go. It needs KubeRay 1.7, and the objects in docs/nightly.md.
+# One large sweep on GPU workers that come and go. It needs KubeRay 1.7, and the objects in docs/deployment.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata: {name: distfair-sweep}
@@ -7,7 +7,9 @@ spec:
   entrypoint: >-
     distfair run /work/sweep.yaml --workers 16 --set runs=/work/runs --set cluster.device=cuda
     --set cluster.gpus_per_worker=1 --set cluster.wait_seconds=1800
-  backoffLimit: 2  # Each try is a new cluster, and resumes from the volume.
+  # KubeRay would retry every failure on a new GPU cluster, bad input and a failed gate too. The run itself replaces
+  # lost workers. If the head is lost, submit the job again, and it resumes from the volume.
+  backoffLimit: 0
   activeDeadlineSeconds: 86400
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 60
@@ -36,14 +38,15 @@ spec:
                 - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
               envFrom:
                 - secretRef: {name: mlflow-client}
+                - secretRef: &storage {name: object-storage, optional: true}
               resources:
                 requests: {cpu: "4", memory: 32Gi}
                 limits: {cpu: "4", memory: 32Gi}
-              volumeMounts:
+              volumeMounts: &mounts
                 - {name: work, mountPath: /work}
-          volumes:
+          volumes: &volumes
             - name: work
-              persistentVolumeClaim: {claimName: distfair}
+              persistentVolumeClaim: {claimName: distfair-sweep}
     workerGroupSpecs:
       - groupName: gpus
         replicas: 1
@@ -54,12 +57,17 @@ spec:
           spec:
             securityContext: *user
             automountServiceAccountToken: false
+            volumes: *volumes
             tolerations:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
                 image: distfair:0.1.0-cuda
                 securityContext: *unprivileged
+                # Workers read the data and write the results themselves, at the same paths as the driver.
+                envFrom:
+                  - secretRef: *storage
+                volumeMounts: *mounts
                 resources:
                   requests: {cpu: "6", memory: 16Gi, nvidia.com/gpu: "1"}
                   limits: {cpu: "6", memory: 16Gi, nvidia.com/gpu: "1"}

@@ -13,6 +13,7 @@ import pytest
 import typer
 import yaml
 
+import distfair
 from distfair.cli import app
 from distfair.cli.jobs import job_from
 from distfair.job.load import load_job
@@ -61,7 +62,7 @@ def test_nothing_is_root_public_or_given_a_password():
 def test_the_images_hold_what_the_manifests_use():
     import importlib.metadata
 
-    dockerfile, version = (INFRA / "Dockerfile").read_text(), importlib.metadata.version("distfair")
+    dockerfile, version = (INFRA / "Dockerfile").read_text(), distfair.__version__
     for source in (path for line in re.findall("^COPY (.*)", dockerfile, re.M) for path in line.split()[:-1]):
         assert (REPOSITORY / source).exists()
     extras = {extra for group in re.findall(r"/src\[(.*?)]", dockerfile) for extra in group.split(",")}
@@ -69,6 +70,29 @@ def test_the_images_hold_what_the_manifests_use():
     images = {node["image"] for node in within(OBJECTS) if node.get("image", "").startswith("distfair")}
     assert images == {f"distfair:{version}-{target}" for target in re.findall("FROM base AS (.*)", dockerfile)}
     assert f"ray=={RAYJOB['spec']['rayClusterSpec']['rayVersion']}" in (REPOSITORY / "constraints.txt").read_text()
+
+
+def test_the_sweeps_workers_share_its_storage_and_the_nightly_job_does_not():
+    def claims(node):
+        return {each["claimName"] for each in within(node) if "claimName" in each}
+
+    modes = {each["metadata"]["name"]: each["spec"].get("accessModes") for each in OBJECTS if "Claim" in each["kind"]}
+    [nightly] = [each for each in OBJECTS if each["kind"] == "CronJob"]
+    head, worker = (node for node in within(RAYJOB) if "containers" in node)
+    assert claims(head) == claims(worker) and not claims(head) & claims(nightly) and claims(nightly) <= set(modes)
+    assert [modes[name] for name in claims(worker)] == [["ReadWriteMany"]]
+    [driver], [actor] = head["containers"], worker["containers"]
+    assert driver["volumeMounts"] == actor["volumeMounts"]
+    assert [source["secretRef"]["name"] for source in actor["envFrom"]] == ["object-storage"]
+    assert actor["envFrom"][0] in driver["envFrom"]
+
+
+def test_bad_input_is_not_tried_again_and_the_gpu_image_finds_a_mounted_driver():
+    assert RAYJOB["spec"]["backoffLimit"] == 0
+    [rule] = [node for node in within(OBJECTS) if node.get("action") == "FailJob"]
+    assert rule["onExitCodes"]["values"] == [1, 2]
+    stage = (INFRA / "Dockerfile").read_text().split("AS cuda")[1].split("FROM ")[0]
+    assert "/usr/local/nvidia/lib64" in re.search(r"LD_LIBRARY_PATH=(\S+)", stage)[1].split(":")
 
 
 def test_every_command_parses_and_makes_a_valid_job():
@@ -110,8 +134,6 @@ def test_the_papers_jobs_run_on_stand_in_data(project, cli, path):
 
 
 def test_the_nightly_job_over_three_nights(project, cli, monkeypatch):
-    import distfair
-
     shutil.copy(REPOSITORY / "jobs/nightly.yaml", ".")
     scores, results = distfair.recommend(project.job(evaluate={"k": 40, "rounds": 1}), "none"), []
     for day, factor in [("2027-01-01", 1), ("2027-01-02", 1.01), ("2027-01-03", -1)]:
