@@ -1,19 +1,23 @@
 """The description on a parent run's page, in Markdown."""
 
-from distfair.display.formats import Block, percent, to_markdown
-from distfair.runs.run import Run, cell_of
+from distfair.display.formats import Block, to_markdown
+from distfair.runs.run import Run
+from distfair.statistics import advice
 from distfair.tracking import contents
 
 LONGEST = 5000  # that every MLflow takes for a tag
+MOST_GATE_LINES = 5
 
 
 def describe(run: Run) -> str:
     record = run.record
     blocks: list[Block] = [_what_it_is(run)]
     if record.gate:
-        blocks.append("\n".join([f"The gate {record.gate.outcome}.", *record.gate.failures[:3]]))
-    for row in contents.decisions(run):
-        blocks.append(f"{row['goal']}: {cell_of(row)} {percent(row['change'])} {percent(row['accuracy_change'])}")
+        blocks.append("\n".join(record.gate.lines()[:MOST_GATE_LINES]))
+    if decisions := contents.decisions(run):
+        blocks.append(f"{advice.heading(record)}:")
+        blocks += [f"For {row['goal']}: {advice.advise(row, record)}" for row in decisions]
+        blocks += filter(None, [advice.combining(run.decision)])
     if record.kind == "sweep" and contents.child_segments(record) != record.segments:
         blocks.append("There are too many segments to show each as a metric. summary.parquet has them all.")
     ending = "\n\nThe full report is `report.html`, under Artifacts."

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from distfair.display import console
 from distfair.errors import TrackingError
@@ -115,7 +115,3 @@ def _send_cells(uri: str, parent: Found, cells: list[Entry]) -> None:
         for start in range(0, len(missing), step):
             store.call(calls.send_children, uri, parent, some := missing[start : start + step])
             advance(len(some))
-
-
-def search(client: Any, experiment: str, condition: str) -> Any:
-    return client.search_runs([experiment], condition)
