@@ -4,16 +4,18 @@ import base64
 import contextlib
 import http.client
 import re
+import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import requests
+from playwright.sync_api import sync_playwright
 
 import distfair
 from distfair.tracking import calls, client, mirror
-from tests.support.processes import BIN, free_port, serving
+from tests.support.processes import BIN, free_port, need, serving
 from tests.support.project import assert_refused
 from tests.tracking.reading import artifacts, tracked_runs
 
@@ -104,3 +106,28 @@ def test_an_upload_may_take_longer_than_a_silent_server_is_waited_for(server, pr
     mirror.send(stored, server)
     assert waits["get-by-name"] <= 10 and waits["summary.parquet"] >= 120
     assert "summary.parquet" in artifacts(server, tracked_runs(server, "slow")[0][0])
+
+
+@pytest.fixture(scope="module")
+def page():
+    """A browser that can reach nothing but loopback."""
+    need("chromium")
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": 1500, "height": 1000})
+        page.route("**/assistant/**", lambda route: route.abort())  # MLflow's would look for language models.
+        yield page
+        browser.close()
+
+
+def test_the_printed_link_lands_on_the_runs_and_the_report_works_there(server, page, finished, cli):
+    shutil.copytree(finished.folder.root, "shown")
+    [link] = re.findall(r"http\S+", cli("track", "shown", "--uri", server).stdout)
+    page.goto(link)
+    page.get_by_role("link", name="shown", exact=True).click()
+    page.get_by_text("Each setting tried is a child run").wait_for()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("report.html", exact=True).first.click()
+    report = page.frame_locator("iframe.mlflow-html-iframe")
+    report.locator("h1").wait_for()
