@@ -7,11 +7,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from distfair.storage.folder import Folder
+
+READ_BYTES = 16 * 2**20
+
 
 def digest(*parts: Any) -> str:
     """Of bytes, arrays, frames, plain values, and containers of them. 32 characters, which MLflow takes."""
     state = hashlib.sha256()
     _feed(state, parts)
+    return state.hexdigest()[:32]
+
+
+def file_digest(folder: Folder, name: str) -> str:
+    """As `digest(folder.read(name))`, without holding the file in memory."""
+    with folder.open(name) as file:
+        state = hashlib.sha256(f"[1{file.size()}:".encode())
+        while part := file.read(READ_BYTES):
+            state.update(part)
     return state.hexdigest()[:32]
 
 

@@ -37,9 +37,7 @@ def filesystem(location: str) -> tuple[fs.FileSystem, str]:
         return system, bucket + unquote(parts["key"]).rstrip("/")
     except (pa.ArrowException, OSError) as error:
         shown, cause = redact_uri(location), redact(str(error), location)
-        raise InputError(
-            f"{shown}: cannot be opened ({cause}). Check the URI and credentials."
-        ) from None
+        raise InputError(f"{shown}: cannot be opened ({cause}). Check the URI and credentials.") from None
 
 
 @lru_cache(maxsize=16)

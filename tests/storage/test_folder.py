@@ -5,7 +5,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
-from distfair.storage import atomic
+from distfair.storage import atomic, digests
 from distfair.storage.folder import Folder, output
 
 
@@ -34,13 +34,15 @@ def folder(request, tmp_path):
     return Folder(f"s3://storage/{tmp_path.name} folder")
 
 
-def test_ranges_sizes_and_removal(folder):
+def test_ranges_sizes_digests_and_removal(folder, monkeypatch):
+    monkeypatch.setattr(digests, "READ_BYTES", 4)
     with folder.output("deep/file") as stream:
         stream.write(b"0123")
         stream.write(b"456789")
     with (folder / "deep").open("file") as file:
         assert file.read_at(3, 4) == b"456"
     assert folder.info("deep/file").size == 10 and abs(folder.info("deep/file").age) < 600
+    assert digests.file_digest(folder, "deep/file") == digests.digest(b"0123456789")
     assert folder.info("deep") is folder.info("absent") is None
     folder.write("kept", b"")
     for _ in range(2):
@@ -73,5 +75,8 @@ def test_a_large_object_goes_up_in_parts_and_is_never_copied(s3, monkeypatch):
         for _ in range(11):
             stream.write(bytes(2**20))
     assert not [request for request in s3 if "HTTP_X_AMZ_COPY_SOURCE" in request]
-    assert len([request for request in s3 if "partNumber" in request["QUERY_STRING"]]) > 1
+    parts = [request for request in s3 if "partNumber" in request["QUERY_STRING"]]
+    # S3 takes 10,000 parts, so their size sets the largest file.
+    sizes = [int(part.get("HTTP_X_AMZ_DECODED_CONTENT_LENGTH") or part["CONTENT_LENGTH"]) for part in parts]
+    assert len(sizes) == 2 and max(sizes) >= 10 * 2**20
     assert Folder("s3://storage").info("large").size == 11 * 2**20
