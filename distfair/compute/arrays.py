@@ -3,7 +3,7 @@
 from distfair.compute.devices import on_gpu, tensor, to_host, worker_count
 from distfair.compute.kernels import split
 from distfair.compute.products import large_product, linear
-from distfair.compute.sorting import descending, largest
+from distfair.compute.sorting import descending
 from distfair.compute.sums import distance, dot, squares
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "distance",
     "dot",
     "large_product",
-    "largest",
     "linear",
     "on_gpu",
     "split",

@@ -26,8 +26,10 @@ def _describe(part: Any, seen: set[int]) -> Iterator[str]:
         yield part.__name__
     elif hasattr(part, "__wrapped__"):  # A compiled helper, or an intrinsic.
         yield from _describe((part.__wrapped__, getattr(part, "targetoptions", None)), seen)
-    elif isinstance(part, np.ndarray):
-        yield f"{part.dtype}{part.shape}{hashlib.sha256(part.tobytes()).hexdigest()}"
+    elif hasattr(part, "__array__") and not isinstance(part, type | np.generic):  # Its repr shows only a few values.
+        array = np.asarray(part.detach().cpu() if hasattr(part, "detach") else part)
+        content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+        yield f"{array.dtype}{array.shape}{hashlib.sha256(content).hexdigest()}"
     elif isinstance(part, dict):
         yield from _describe(sorted(part.items(), key=lambda entry: repr(entry[0])), seen)
     elif isinstance(part, set | frozenset):

@@ -10,13 +10,7 @@ from distfair.compute.devices import on_gpu
 from distfair.compute.kernels import cpu_kernel, kernel, lanes, rows
 
 SHORT_ROW = 256
-
-
-def largest(scores: Tensor, count: int) -> Tensor:
-    """The `count` largest values of each row, in no order. NaN counts as the largest."""
-    if scores.is_cuda:
-        return scores.topk(count, sorted=False).values
-    return torch.from_numpy(np.stack([np.partition(row, -count)[-count:].copy() for row in scores.numpy()]))
+_ONE = np.uint64(1)
 
 
 def descending(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -27,47 +21,68 @@ def descending(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         on_gpu().sort_by_counting(flat, ranked, order, rank)
     elif flat.is_cuda:
         keys = torch.empty_like(flat, dtype=torch.int64)
-        _pack(flat.view(torch.int32), 0, 32, keys)
-        _unpack(keys.sort().values, 32, flat, ranked, order, rank)
+        _pack(flat.view(torch.int32), keys)
+        _unpack(keys.sort().values, flat, ranked, order, rank)
     else:
-        # Narrow keys sort twice as fast. They lose the scores' last bits, which `_mend` makes up for.
-        dropped, index_bits, kind = (8, 8, torch.int32) if short else (0, 32, torch.int64)
-        keys = torch.empty_like(flat, dtype=kind)
-        _pack(flat.view(torch.int32), dropped, index_bits, keys)
+        keys = torch.empty_like(flat, dtype=torch.int32 if short else torch.int64)
+        if short:
+            _pack_narrow(flat.view(torch.int32), (flat.shape[1] - 1).bit_length(), keys)
+        else:
+            _pack(flat.view(torch.int32), keys)
         keys.numpy().sort()
-        _unpack(keys, index_bits, flat, ranked, order, rank)
-        _mend(ranked, order, rank)
+        _unpack_and_mend(keys, (flat.shape[1] - 1).bit_length(), flat, ranked, order, rank)
     return ranked.view_as(scores), order.view_as(scores), rank.view_as(scores)
 
 
 @kernel
-def _pack(bits: Any, dropped: int, index_bits: int, keys: Any) -> None:
+def _pack(bits: Any, keys: Any) -> None:
     """Integers that ascend as the scores descend, each carrying its index. NumPy sorts them with vector code."""
     for row in rows(bits.shape[0]):
         for index in lanes(bits.shape[1]):
-            magnitude = (bits[row, index] & 0x7FFFFFFF) >> dropped
-            keys[row, index] = ((magnitude if bits[row, index] < 0 else -magnitude) << index_bits) + index
+            magnitude = np.int64(bits[row, index]) & 0x7FFFFFFF
+            keys[row, index] = ((magnitude if bits[row, index] < 0 else -magnitude) << 32) + index
 
 
 @kernel
-def _unpack(keys: Any, index_bits: int, scores: Any, ranked: Any, order: Any, rank: Any) -> None:
+def _unpack(keys: Any, scores: Any, ranked: Any, order: Any, rank: Any) -> None:
     for row in rows(keys.shape[0]):
         for place in lanes(keys.shape[1]):
-            index = np.uint32(keys[row, place] & (1 << index_bits) - 1)
+            index = np.uint32(keys[row, place] & 0xFFFFFFFF)
             ranked[row, place], order[row, place], rank[row, index] = scores[row, index], index, place
 
 
 @cpu_kernel
-def _mend(ranked: Any, order: Any, rank: Any) -> None:
-    """An insertion sort, for the few rows that are not in order already."""
-    for row in range(len(ranked)):
-        scores, owners, misplaced = ranked[row], order[row], False
-        for place in range(len(scores) - 1):
-            misplaced |= scores[place] < scores[place + 1]
-        for start in range(1, len(scores) if misplaced else 0):
-            place = start
-            while place and scores[place - 1] < scores[place]:
-                scores[place - 1], scores[place] = scores[place], scores[place - 1]
-                owners[place - 1], owners[place] = owners[place], owners[place - 1]
-                rank[row, owners[place - 1]], rank[row, owners[place]] = place - 1, place
-                place -= 1
+def _pack_narrow(bits: Any, index_bits: int, keys: Any) -> None:
+    """Narrow keys sort twice as fast. The index takes the place of the score's last bits."""
+    kept = np.int32(0x7FFFFFFF >> index_bits << index_bits)
+    for row in range(len(bits)):
+        row_bits, row_keys = bits[row], keys[row]
+        for index in range(len(row_bits)):
+            magnitude = np.int32(row_bits[index] & kept)
+            row_keys[index] = np.int32(magnitude if row_bits[index] < 0 else np.int32(-magnitude)) | np.int32(index)
+
+
+@cpu_kernel
+def _unpack_and_mend(keys: Any, index_bits: int, scores: Any, ranked: Any, order: Any, rank: Any) -> None:
+    """An insertion sort moves the few scores that differ only in bits that their keys lack."""
+    mask = (1 << index_bits) - 1
+    for row in range(len(keys)):
+        row_keys, row_scores, row_ranked, row_order, row_rank = (
+            keys[row],
+            scores[row],
+            ranked[row],
+            order[row],
+            rank[row],
+        )
+        least = np.float32(np.inf)
+        for start in range(len(row_keys)):
+            index, place = np.uint64(row_keys[start] & mask), np.uint64(start)
+            score = row_scores[index]
+            if score > least:
+                while place and row_ranked[place - _ONE] < score:
+                    row_ranked[place], row_order[place] = row_ranked[place - _ONE], row_order[place - _ONE]
+                    row_rank[row_order[place]] = place
+                    place -= _ONE
+            else:
+                least = score
+            row_ranked[place], row_order[place], row_rank[index] = score, index, place

@@ -1,6 +1,7 @@
 """Mult-VAE (Liang et al. 2018) at evaluation time: sparse encoding, and decoding of the candidates alone."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import torch
 from torch import Tensor
 
 from distfair.compute.devices import on_gpu, tensor
-from distfair.compute.kernels import fusing_helper, kernel, lanes, rows, split
-from distfair.compute.products import linear
+from distfair.compute.kernels import cpu_kernel, fusing_helper, kernel, lanes, rows, split
+from distfair.compute.products import linear, multiply, panels_of
 from distfair.compute.sparse import CSR
-from distfair.engine.candidates import Candidates, best_of, hide
+from distfair.compute.vectors import PANEL, TILE_ROWS, multiply_tile
+from distfair.engine.candidates import Candidates, ItemFactors
 from distfair.engine.inputs import Shard
 from distfair.engine.sources import CatalogueScorer, Traits, catalogue_traits
 from distfair.errors import InputError
@@ -37,28 +39,62 @@ class Autoencoder:
         traits = catalogue_traits(len(self.decoder[-1][1]), weights - self.encoder[0][0].size, 4 * weights)
         return replace(traits, latent=self.decoder[0][0].shape[1], hidden=self.width)
 
-    def on(self, device: torch.device) -> "Encoder":
-        return Encoder(Network(self, device))
+    def on(self, device: torch.device) -> "Network":
+        return Network(self, device)
 
 
-@dataclass(frozen=True)
-class Encoder(CatalogueScorer):
-    network: "Network"
+class Network(CatalogueScorer):
+    """An autoencoder on a device."""
+
+    def __init__(self, model: Autoencoder, device: torch.device) -> None:
+        self.device = device
+        self.encoder, (*self.hidden_layers, output) = (
+            [(tensor(weight, device), tensor(bias, device)) for weight, bias in layers]
+            for layers in (model.encoder, model.decoder)
+        )
+        self.output = ItemFactors(*output)
 
     def item_scores(self, shard: Shard) -> Tensor:
-        return self.network.scores(self.network.encode(shard.history)[0])
+        return self.output.scores(self._last_hidden(self.encode(shard.history)[0]))
 
     def candidates(self, shard: Shard, wanted: int) -> Candidates:
-        mu, sigma = self.network.encode(shard.history)
+        mu, sigma = self.encode(shard.history)
         if not bool((sigma < 1e15).all()):
             raise InputError("model: gives a NaN or vast variance. Train it again, or check its weights.")
-        best = best_of(hide(self.network.scores(mu), shard.history), wanted)
-        return replace(best, latent=Posterior(self.network, mu, sigma))
+        best = self.output.best_unseen(self._last_hidden(mu), shard.history, wanted)
+        return replace(best, latent=Posterior(self, mu, sigma))
+
+    def encode(self, history: CSR) -> tuple[Tensor, Tensor]:
+        """Each user's mu and sigma."""
+        (table, bias), *others = self.encoder
+        history = history.first_columns(len(table))
+        columns, starts = tensor(history.columns, self.device), tensor(history.starts[:-1], self.device).int()
+        norms = tensor(np.sqrt(history.sizes.clip(1), dtype=np.float32), self.device)
+        hidden = torch.nn.functional.embedding_bag(columns, table, starts, mode="sum") / norms[:, None] + bias
+        for layer in others:
+            hidden = _apply(layer, hidden.tanh())
+        mu, log_variance = hidden.chunk(2, dim=1)
+        return mu.contiguous(), (log_variance / 2).exp()
+
+    def _last_hidden(self, mu: Tensor) -> Tensor:
+        hidden = mu
+        for layer in self.hidden_layers:
+            hidden = _apply(layer, hidden).tanh_()
+        return hidden
+
+    @cached_property
+    def first_panels(self) -> Tensor:
+        """The decoder's first weight, as the CPU multiplies by it."""
+        return panels_of(self.hidden_layers[0][0])
+
+
+def _apply(layer: tuple[Tensor, Tensor], inputs: Tensor) -> Tensor:
+    return linear(inputs, layer[0]).add_(layer[1])
 
 
 @dataclass(frozen=True)
 class Posterior:
-    network: "Network"
+    network: Network
     mu: Tensor
     sigma: Tensor
 
@@ -69,39 +105,6 @@ class Posterior:
         return Decoder(self.network, self.mu, self.sigma, items, valid)
 
 
-class Network:
-    """An autoencoder on a device."""
-
-    def __init__(self, model: Autoencoder, device: torch.device) -> None:
-        self.device = device
-        self.encoder, self.decoder = (
-            [(tensor(weight, device), tensor(bias, device)) for weight, bias in layers]
-            for layers in (model.encoder, model.decoder)
-        )
-
-    def encode(self, history: CSR) -> tuple[Tensor, Tensor]:
-        """Each user's mu and sigma."""
-        (table, bias), *others = self.encoder
-        history = history.first_columns(len(table))
-        columns, starts = tensor(history.columns, self.device), tensor(history.starts[:-1], self.device).int()
-        norms = tensor(np.sqrt(history.sizes.clip(1), dtype=np.float32), self.device)
-        hidden = torch.nn.functional.embedding_bag(columns, table, starts, mode="sum") / norms[:, None] + bias
-        for layer in others:
-            hidden = self.apply(layer, hidden.tanh())
-        mu, log_variance = hidden.chunk(2, dim=1)
-        return mu.contiguous(), (log_variance / 2).exp()
-
-    def scores(self, mu: Tensor) -> Tensor:
-        """The whole catalogue, without noise."""
-        hidden = mu
-        for layer in self.decoder[:-1]:
-            hidden = self.apply(layer, hidden).tanh_()
-        return self.apply(self.decoder[-1], hidden)
-
-    def apply(self, layer: tuple[Tensor, Tensor], inputs: Tensor) -> Tensor:
-        return linear(inputs, layer[0]).add_(layer[1])
-
-
 class Decoder:
     """Scores some users' candidates at `z = mu + scale · eps · sigma`.
 
@@ -109,34 +112,48 @@ class Decoder:
     """
 
     def __init__(self, network: Network, mu: Tensor, sigma: Tensor, items: Tensor, valid: Tensor) -> None:
-        self.network, self.sigma, self.items = network, sigma, items.long()
-        self.width = sigma.shape[1]
-        *self.hidden_layers, (self.weight, bias) = network.decoder
-        self.centre = network.apply(self.hidden_layers[0], mu) if self.hidden_layers else mu
-        self.bias = bias[self.items].masked_fill_(~valid, -torch.inf)[:, None]
-        if not items.is_cuda and items.shape[1] <= GATHER_SHARE * len(bias):
-            self.weight = torch.nn.functional.embedding(items, self.weight)
+        self.network, self.sigma, self.items, self.width = network, sigma, items.long(), sigma.shape[1]
+        self.layers, self.weight = network.hidden_layers, network.output.factors
+        self.centre = _apply(self.layers[0], mu) if self.layers else mu
+        self.bias = network.output.bias[self.items].masked_fill_(~valid, -torch.inf)
+        gathers = not items.is_cuda and len(self.layers) == 1 and items.shape[1] <= GATHER_SHARE * len(self.weight)
+        self.panels = panels_of(self.weight, self.items) if gathers else None
 
     def project(self, epsilon: Tensor) -> Tensor:
         shift = epsilon.mul_(self.sigma[:, None])
-        return linear(shift, self.hidden_layers[0][0]) if self.hidden_layers else shift
+        if self.panels is not None:  # Its spare columns are never read.
+            flat = multiply(shift.flatten(0, 1).contiguous(), self.network.first_panels, self.centre.shape[1])
+            return flat.unflatten(0, shift.shape[:2])
+        return linear(shift, self.layers[0][0]) if self.layers else shift
 
     def scores(self, shift: Tensor, scale: float) -> Tensor:
-        if shift.is_cuda and len(self.hidden_layers) == 1:  # Spares writing the hidden layer and reading it back.
+        # With the usual single hidden layer, that layer is never written to memory.
+        if shift.is_cuda and len(self.layers) == 1:
             return on_gpu().decode(shift, self.weight, self.items, self.bias, self.centre, scale)
-        if self.hidden_layers:
+        if self.panels is not None:
+            scores = shift.new_empty(*shift.shape[:2], self.items.shape[1])
+            scratch = shift.new_empty(TILE_ROWS, self.centre.shape[1]), shift.new_empty(TILE_ROWS, PANEL)
+            _decode(self.centre, shift, np.float32(scale), self.panels, self.bias, scratch, scores)
+            return scores
+        return self._layer_by_layer(shift, scale)
+
+    def _layer_by_layer(self, shift: Tensor, scale: float) -> Tensor:
+        if self.layers:
             hidden = torch.empty_like(shift)
             _activate(self.centre, shift, np.float32(scale), hidden)
         else:
             hidden = self.centre[:, None] + scale * shift
-        for layer in self.hidden_layers[1:]:
-            hidden = self.network.apply(layer, hidden).tanh_()
+        for layer in self.layers[1:]:
+            hidden = _apply(layer, hidden).tanh_()
         if hidden.is_cuda:
             return on_gpu().decode(hidden, self.weight, self.items, self.bias)
-        scores = linear(hidden, self.weight)
-        if self.weight.ndim == 2:
-            scores = scores.gather(2, self.items[:, None].expand(-1, scores.shape[1], -1))
-        return scores.add_(self.bias)
+        if self.items.shape[1] <= GATHER_SHARE * len(self.weight):
+            scores = torch.stack(
+                [linear(rows, self.weight[items]) for rows, items in zip(hidden, self.items, strict=True)]
+            )
+        else:
+            scores = linear(hidden, self.weight).gather(2, self.items[:, None].expand(-1, hidden.shape[1], -1))
+        return scores.add_(self.bias[:, None])
 
 
 def _singles(*values: float) -> tuple[np.float32, ...]:
@@ -167,3 +184,22 @@ def _activate(centre: Any, shift: Any, scale: Any, hidden: Any) -> None:
         user, turn = split(row, shift.shape[1])
         for unit in lanes(shift.shape[2]):
             hidden[user, turn, unit] = _tanh(centre[user, unit] + scale * shift[user, turn, unit])
+
+
+@cpu_kernel
+def _decode(centre: Any, shift: Any, scale: Any, panels: Any, bias: Any, scratch: Any, scores: Any) -> None:
+    (hidden, tile), (users, rounds, candidates) = scratch, scores.shape
+    for user in range(users):
+        for first in range(0, rounds, TILE_ROWS):
+            height, own_centre = min(TILE_ROWS, rounds - first), centre[user]
+            for row in range(height):
+                units, own_shift = hidden[row], shift[user, first + row]
+                for unit in range(len(units)):
+                    units[unit] = _tanh(own_centre[unit] + scale * own_shift[unit])
+            for start in range(0, candidates, PANEL):
+                multiply_tile(hidden[:height], 0, panels[user, start // PANEL], candidates - start, tile, 0)
+                own_bias = bias[user, start : start + PANEL]
+                for row in range(height):
+                    sums, out = tile[row], scores[user, first + row, start:]
+                    for column in range(len(own_bias)):
+                        out[column] = sums[column] + own_bias[column]

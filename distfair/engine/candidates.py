@@ -1,6 +1,6 @@
 """Each user's best unseen items."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +9,8 @@ from torch import Tensor
 
 from distfair.compute.devices import tensor
 from distfair.compute.kernels import kernel, lanes, rows, tasks
-from distfair.compute.sorting import largest
+from distfair.compute.products import linear
+from distfair.compute.selection import Best, best_of_dense, best_of_product, best_of_sparse
 from distfair.compute.sparse import CSR
 from distfair.errors import InputError
 
@@ -63,37 +64,49 @@ def hide(scores: Tensor, history: CSR) -> Tensor:
 
 def best_of(scores: Tensor, wanted: int) -> Candidates:
     """From a score for each item."""
-    if wanted > scores.shape[1]:
-        scores = torch.nn.functional.pad(scores, (0, wanted - scores.shape[1]), value=-torch.inf)
-    return _best(scores, wanted)
+    return _checked(_best_on_gpu(scores, wanted) if scores.is_cuda else best_of_dense(scores, wanted))
 
 
 def best_given(scores: CSR, wanted: int, device: torch.device) -> Candidates:
     """From an outside model's rows, of uneven length."""
-    filled = np.arange(max(wanted, scores.sizes.max())) < scores.sizes[:, None]
-    padded, columns = np.full(filled.shape, -np.inf, np.float32), np.zeros(filled.shape, np.int32)
-    padded[filled], columns[filled] = scores.values, scores.columns
-    best = _best(tensor(padded, device), wanted)
-    return replace(best, items=tensor(columns, device).gather(1, best.items.long()))
+    best = _checked(best_of_sparse(scores, wanted))
+    return Candidates(*(tensor(part.numpy(), device) for part in (best.items, best.scores, best.count)))
 
 
-def _best(scores: Tensor, wanted: int) -> Candidates:
-    top = largest(scores, wanted)
-    if not bool((top < torch.inf).all()):
+@dataclass(frozen=True)
+class ItemFactors:
+    """Scores that are a user's vector times an item's, plus the item's bias. Users not `present` have none."""
+
+    factors: Tensor
+    bias: Tensor
+
+    def scores(self, vectors: Tensor, present: Tensor | None = None) -> Tensor:
+        scores = linear(vectors, self.factors).add_(self.bias)
+        return scores if present is None else scores.masked_fill_(~present[:, None], -torch.inf)
+
+    def best_unseen(self, vectors: Tensor, history: CSR, wanted: int, present: Tensor | None = None) -> Candidates:
+        if vectors.is_cuda:
+            return best_of(hide(self.scores(vectors, present), history), wanted)
+        present = torch.ones(len(vectors), dtype=torch.bool) if present is None else present
+        return _checked(best_of_product(vectors, self.factors, self.bias, history, wanted, present))
+
+
+def _checked(best: Best) -> Candidates:
+    if bool((best.count < 0).any()):
         raise InputError("model: gives NaN or infinite scores. Train it again, or check its weights.")
+    return Candidates(*best)
+
+
+def _best_on_gpu(scores: Tensor, wanted: int) -> Best:
+    if wanted > scores.shape[1]:
+        scores = torch.nn.functional.pad(scores, (0, wanted - scores.shape[1]), value=-torch.inf)
+    top = scores.topk(wanted, sorted=False).values  # NaN counts as the largest.
     threshold = top.amin(1)
     ties = (top == threshold[:, None]).sum(1).masked_fill_(threshold == -torch.inf, 0)
-    count = (top > -torch.inf).sum(1, dtype=torch.int32)
-    best = Candidates(torch.zeros_like(top, dtype=torch.int32), torch.full_like(top, -torch.inf), count)
-    _keep(scores, threshold, ties, best.items, best.scores)
+    count = (top > -torch.inf).sum(1, dtype=torch.int32).masked_fill_(~(top < torch.inf).all(1), -1)
+    best = Best(torch.zeros_like(top, dtype=torch.int32), torch.full_like(top, -torch.inf), count)
+    _keep(scores, threshold, ties, best.columns, best.scores)
     return best
-
-
-def membership(candidates: Candidates, wanted: CSR) -> Tensor:
-    """1 where a candidate is in the user's row of `wanted`, else 0."""
-    found, device = torch.zeros_like(candidates.scores), candidates.scores.device
-    _find(candidates.items, candidates.count, tensor(wanted.starts, device), tensor(wanted.columns, device), found)
-    return found
 
 
 @kernel
@@ -114,14 +127,3 @@ def _keep(scores: Any, threshold: Any, ties: Any, items: Any, kept: Any) -> None
                 ties_left -= score == lowest
                 items[user, count], kept[user, count] = column, score
                 count += 1
-
-
-@kernel
-def _find(items: Any, count: Any, starts: Any, columns: Any, found: Any) -> None:
-    for user in tasks(len(items)):
-        entry, end = starts[user], starts[user + 1]
-        for candidate in range(count[user]):
-            while entry < end and columns[entry] < items[user, candidate]:
-                entry += 1
-            if entry < end and columns[entry] == items[user, candidate]:
-                found[user, candidate] = 1

@@ -31,6 +31,7 @@ def _fill(keys: Any, first_round: int, places: Any, result: Any) -> None:
     for row in rows(result.shape[0] * result.shape[1]):
         user, turn = split(row, result.shape[1])
         state = _mix(np.uint64(keys[user]) + np.uint64(first_round + turn) * _GOLDEN_GAMMA)
-        for place in lanes(result.shape[2]):
-            bits = _mix(state + np.uint64(places[user, place]) * _GOLDEN_GAMMA) >> np.uint64(41)
-            result[user, turn, place] = (np.float32(np.int32(bits)) + np.float32(0.5)) * np.float32(2**-23)
+        own_places, draws = places[user], result[user, turn]
+        for place in lanes(len(draws)):
+            bits = _mix(state + np.uint64(own_places[place]) * _GOLDEN_GAMMA) >> np.uint64(41)
+            draws[place] = (np.float32(np.int32(bits)) + np.float32(0.5)) * np.float32(2**-23)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from distfair.compute.devices import tensor
-from distfair.compute.products import linear
+from distfair.engine.candidates import Candidates, ItemFactors
 from distfair.engine.inputs import Shard
 from distfair.engine.sources import CatalogueScorer, Scorer, Traits, catalogue_traits
 
@@ -43,11 +43,17 @@ class Embeddings(FactorModel):
 
 class _FactorScorer(CatalogueScorer):
     def __init__(self, model: FactorModel, device: torch.device) -> None:
-        self.model, self.device, self.factors = model, device, tensor(model.factors, device)
-        self.bias = None if model.bias is None else tensor(model.bias, device)
+        bias = np.zeros(len(model.factors), np.float32) if model.bias is None else model.bias
+        self.model, self.device = model, device
+        self.items = ItemFactors(tensor(model.factors, device), tensor(bias, device))
 
     def item_scores(self, shard: Shard) -> Tensor:
+        return self.items.scores(*self._vectors(shard))
+
+    def candidates(self, shard: Shard, wanted: int) -> Candidates:
+        vectors, present = self._vectors(shard)
+        return self.items.best_unseen(vectors, shard.history, wanted, present)
+
+    def _vectors(self, shard: Shard) -> tuple[Tensor, Tensor]:
         vectors = tensor(self.model.user_vectors(shard), self.device)
-        scores = linear(vectors, self.factors)
-        scores = scores if self.bias is None else scores.add_(self.bias)
-        return scores.masked_fill_(vectors[:, :1].isnan(), -torch.inf)
+        return vectors, ~vectors.isnan().all(1)
