@@ -9,7 +9,7 @@ import polars as pl
 from distfair.analysis.across_lists import across_lists
 from distfair.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.data.dataset import Dataset
-from distfair.data.ids import places, without_decimal_point
+from distfair.data.ids import Table, places, without_decimal_point
 from distfair.data.population import FOLDS
 from distfair.display import formats
 from distfair.engine.evaluator import Evaluator
@@ -20,7 +20,6 @@ from distfair.errors import InputError
 from distfair.job.load import load_job
 from distfair.models import obtain
 from distfair.planning.evaluation import Evaluation
-from distfair.reading.table import Table, request_for
 from distfair.report.overview import data_lines, labelled
 from distfair.report.page import Displayed
 from distfair.runs.record import DataFacts
@@ -49,15 +48,14 @@ def measure(lists: Any, scores: Any, items: Any, job: dict[str, Any]) -> Measure
     facts, checked = DataFacts(), load_job({**job, "evaluate": {}, "model": {"scores": lists}})
     assert checked.model.scores
     source = checked.model.scores
-    request = request_for("lists", source, checked.data.columns, ("user", "item"), ("round", "rank", "score"))
-    next(iter(table := Table(source, request, DataFacts())))
+    next(iter(table := Table(source, "lists", checked.data.columns, DataFacts())))
     ranked, k, rounds = "rank" in table.columns, job["evaluate"]["k"], 1
     if not ranked and "score" not in table.columns:
         raise InputError(f"{table.label}: has neither rank nor score, so its lists have no order. Add one of them.")
     if scores is None and not ranked and "round" not in table.columns:
         rows, scores, unscored = None, lists, False  # They are candidates, whose best k are the list.
     else:
-        rows = _ranked(Table(source, request, facts), ranked)
+        rows = _ranked(Table(source, "lists", checked.data.columns, facts), ranked)
         k, rounds = k or (int(rows["rank"].to_numpy().max()) + 1 if ranked else USUAL_K), rows["round"].n_unique()
         rows, unscored = rows.filter(pl.col("rank") < k), scores is None
         if unscored:

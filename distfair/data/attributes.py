@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from distfair.data.ids import require_overlap, without_decimal_point
+from distfair.data.ids import Table, require_overlap, without_decimal_point
 from distfair.errors import InputError
 from distfair.job import limits
 from distfair.job.data import Data, UserSource
-from distfair.reading.columns import plain
 from distfair.reading.counts import RowCounts
-from distfair.reading.table import Table, request_for
+from distfair.reading.names import plain
 from distfair.runs.record import DataFacts
 
 MOST_VALUES_UNASKED = 50
@@ -30,7 +29,7 @@ class Attributes:
 
 
 def read_attributes(source: UserSource, data: Data, facts: DataFacts, users: pl.Series, users_label: str) -> Attributes:
-    table = Table(source, request_for("users", source, data.columns, ("user",)), facts)
+    table = Table(source, "users", data.columns, facts)
     rows = table.whole().cast(pl.String)
     rows = rows.with_columns(without_decimal_point(rows["user"]))
     require_overlap("user", rows["user"].unique().sort(), table.label, users, users_label)

@@ -1,9 +1,14 @@
 """Ids as text, and as the numbers that arrays use."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from distfair.errors import InputError
+from distfair.reading.counts import RowCounts
+from distfair.reading.table import open_table
 
 # Below this share of the smaller side, two sets of ids are taken to be of different things.
 LEAST_OVERLAP = 0.05
@@ -46,3 +51,22 @@ def require_overlap(what: str, ours: pl.Series, our_label: str, theirs: pl.Serie
             f"{our_label}: only {shared:,} of its {len(ours):,} {what} ids are in {their_label}. It has {examples[0]};"
             f" the other has {examples[1]}. Use the same ids in both, or name the right column."
         )
+
+
+class Table:
+    """Frames with text ids, for the modules that do not read pieces."""
+
+    def __init__(self, source: Any, role: str, columns: Any, facts: Any, separator: str | None = None) -> None:
+        self.table = open_table(source, role, columns, separator=separator)
+        self.label, self.columns = self.table.label, self.table.columns
+        self.account = RowCounts(role=role, source=self.label)
+        facts.accounts.append(self.account)
+        facts.notes += self.table.notes
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        yield from (batch.frame() for batch in self.table.batches(self.account))
+        if not self.account.kept:
+            raise InputError(f"{self.label}: no row is left ({self.account}). Check any data.min_rating.")
+
+    def whole(self) -> pl.DataFrame:
+        return self.table.frame(self.account)

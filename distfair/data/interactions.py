@@ -6,12 +6,11 @@ import numpy as np
 import polars as pl
 
 from distfair.compute.sparse import CSR
-from distfair.data.ids import Vocabulary, places
+from distfair.data.ids import Table, Vocabulary, places
 from distfair.errors import InputError
 from distfair.job.data import Data
 from distfair.job.source import Source
 from distfair.reading.counts import RowCounts
-from distfair.reading.table import Table, request_for
 from distfair.runs.record import DataFacts
 
 
@@ -50,7 +49,7 @@ class Interactions:
 
 
 def read_interactions(role: str, source: Source, data: Data, facts: DataFacts) -> Interactions:
-    table = Table(source, request_for(role, source, data.columns, ("user", "item"), ("rating",)), facts)
+    table = Table(source, role, data.columns, facts)
     users, items, parts = Vocabulary(), Vocabulary(), []
     for batch in table:
         if "rating" not in batch.columns:

@@ -7,11 +7,10 @@ import polars as pl
 
 from distfair.compute.hashing import keys_of
 from distfair.compute.sparse import CSR
-from distfair.data.ids import places, require_overlap, without_decimal_point
+from distfair.data.ids import Table, places, require_overlap, without_decimal_point
 from distfair.errors import InputError
 from distfair.job.data import Data, ProviderSource
 from distfair.reading.counts import RowCounts
-from distfair.reading.table import Table, request_for
 from distfair.runs.record import DataFacts
 
 # The smallest random provider's size, relative to the largest's. With ten, each has 0.6 of the one before.
@@ -58,8 +57,7 @@ class ProviderTable:
 def read_providers(source: ProviderSource, data: Data, facts: DataFacts) -> ProviderTable:
     if source.provider is not None:
         source = source.model_copy(update={"columns": {**source.columns, "provider": source.provider}})
-    request = request_for("providers", source, data.columns, ("item", "provider"), ("weight",))
-    table = Table(source, request, facts, source.separator)
+    table = Table(source, "providers", data.columns, facts, source.separator)
     rows, provider = table.whole(), pl.col("provider")
     listed = provider if rows.schema["provider"] == pl.List else pl.concat_list(provider)
     named = rows.with_columns(listed.list.drop_nulls(), item=without_decimal_point(rows["item"]))

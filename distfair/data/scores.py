@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from distfair.compute.sparse import CSR
-from distfair.data.ids import Vocabulary, places
+from distfair.data.ids import Table, Vocabulary, places
 from distfair.data.interactions import merged
 from distfair.errors import InputError
 from distfair.job.data import Data
 from distfair.job.source import Source
-from distfair.reading.table import Table, request_for
 from distfair.runs.record import DataFacts
 
 BUCKET_ROWS = 2**22
@@ -22,7 +21,7 @@ _ROW = np.dtype([("user", "i4"), ("item", "i4"), ("score", "f4")])
 
 class Scores:
     def __init__(self, source: Source, data: Data, facts: DataFacts) -> None:
-        table = Table(source, request_for("scores", source, data.columns, ("user", "item", "score")), facts)
+        table = Table(source, "scores", data.columns, facts)
         self.account, self._folder = table.account, tempfile.TemporaryDirectory(prefix="distfair-scores-")
         self.drops_history = True
         users, items = Vocabulary(), Vocabulary()

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distfair.data.ids import Table
 from distfair.data.interactions import read_interactions
 from distfair.data.providers import read_providers
 from distfair.job.data import Data
-from distfair.reading.table import Table, request_for
 from distfair.runs.record import DataFacts
 
 # With fewer users than this, a share could leave validation or test empty.
@@ -27,10 +27,9 @@ class Survey(NamedTuple):
 
 def survey(data: Data) -> Survey:
     assert data.interactions
-    request = request_for("interactions", data.interactions, {}, ("user", "item"), ("rating", "score"))
-    next(iter(table := Table(data.interactions, request, DataFacts())))
+    next(iter(table := Table(data.interactions, "survey", {}, DataFacts())))
     role = "scores" if "score" in table.columns and "rating" not in table.columns else "interactions"
-    found = read_interactions(role, data.interactions, data, DataFacts())
+    found = read_interactions("survey", data.interactions, data, DataFacts())
     if data.providers:
         read_providers(data.providers, data, DataFacts())
     values, sizes = found.rows.values, found.rows.sizes

@@ -8,7 +8,21 @@ from pydantic import Field, ValidationInfo, field_serializer, field_validator, m
 
 from distfair.job.fields import Count, Section, resolve
 
-Column = Literal["user", "item", "rating", "provider", "weight", "score", "round", "rank"]
+Column = Literal[
+    "user",
+    "item",
+    "rating",
+    "label",
+    "time",
+    "provider",
+    "weight",
+    "score",
+    "round",
+    "rank",
+    "request",
+    "vector",
+    "bias",
+]
 Columns = dict[Column, Count | str | None]
 
 # GroupLens's archives, by md5.
@@ -28,10 +42,27 @@ class Source(Section):
     path: Any = Field(description="A file, folder, glob, URI or MovieLens name; in Python also a data frame.")
     columns: Columns = Field({}, description="As `data.columns`, for this table alone.")
 
+    layout: Literal["rows", "lines", "matrix"] | None = Field(
+        None, description="A pair to a row, a user and their items to a line, or a column for each item."
+    )
+    separator: str | None = Field(None, min_length=1, description="Splits a cell into several items.")
+    header: bool | None = Field(None, description="Whether text or a sheet has a header.")
+    delimiter: str | None = Field(None, min_length=1, max_length=8, description="What stands between cells of text.")
+    quotes: Literal["doubled", "backslash", "none"] | None = Field(
+        None, description="How a quote is written within quotes; `none` if quotes are ordinary text."
+    )
+    encoding: str | None = Field(None, description="Of text that is not UTF-8, UTF-16 or Windows-1252.")
+    sheet: str | None = Field(None, description="Of a workbook.")
+    time_format: str | None = Field(None, description="Of times that are not ISO or numbers, as in `%d/%m/%Y`.")
+
     @model_validator(mode="before")
     @classmethod
-    def _from_path(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping | Source) else {"path": value}
+    def _from_path(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, Mapping):
+            return value if isinstance(value, Source) else {"path": value}
+        # In Python a dictionary may be the table itself. Its keys are ids, which may be any word.
+        has_settings = len(value) <= len(cls.model_fields) and any(key in value for key in cls.model_fields)
+        return value if has_settings or (info.context or {}).get("from_file") else {"path": value}
 
     @field_validator("path")
     @classmethod
@@ -39,9 +70,27 @@ class Source(Section):
         if isinstance(path, str | os.PathLike):
             located = resolve(os.fspath(path), info)
             return path if path in MOVIELENS and not os.path.exists(located) else located  # noqa: PTH110
-        if not hasattr(path, "__arrow_c_stream__") and not hasattr(path, "collect"):
+        is_frame = hasattr(path, "__arrow_c_stream__") or hasattr(path, "collect")
+        is_rows = isinstance(path, list | tuple) and not any(isinstance(row, str | os.PathLike) for row in path[:1])
+        if (info.context or {}).get("from_file") or not (is_frame or is_rows or isinstance(path, Mapping)):
             raise ValueError(f"should be a path or a Polars, pandas or Arrow table; found {path!r:.60}")
         return path
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            b"a".decode(encoding or "utf-8", "replace")
+        except LookupError:
+            raise ValueError("is not an encoding that Python knows; use a name such as cp1251 or shift_jis") from None
+        return encoding
+
+    @field_validator("delimiter")
+    @classmethod
+    def _within_a_line(cls, delimiter: str | None) -> str | None:
+        if set(delimiter or "") & set('"\r\n'):
+            raise ValueError("cannot hold a quote or a line's end")
+        return "\t" if delimiter == "\\t" else delimiter
 
     @field_serializer("path", when_used="json")
     def _describe(self, path: Any) -> str | None:

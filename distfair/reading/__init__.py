@@ -1,1 +1,1 @@
-"""One reader for every table: files, then their formats, then clean columns."""
+"""One reader for every table: find its files, open their formats, choose the columns, and clean batches of rows."""

@@ -1,110 +1,108 @@
-"""From a path, folder, glob or archive to the files that it stands for."""
+"""A file, perhaps packed or within archives, and how to open it."""
 
 import io
+import lzma
 import posixpath
-import re
+import tarfile
 import zipfile
-from collections.abc import Callable
-from fnmatch import fnmatchcase
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
-from pyarrow import fs
 
 from distfair.errors import InputError
 from distfair.job import limits
-from distfair.job.source import MOVIELENS
-from distfair.reading import downloads, layouts
 from distfair.storage import folder as storage
-from distfair.storage.redaction import redact
 
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
+# A member of a tar archive is kept in memory up to this size, since going back to its start is slow.
+KEPT_BYTES = 2**26
 
 
-class File(NamedTuple):
+class Snapshot(NamedTuple):
+    """One version of a table that its own library reads."""
+
+    format: str
+    version: str
+
+
+@dataclass(frozen=True)
+class File:
     label: str  # for messages
-    name: str  # in lower case, without its folder or a packer's suffix
-    open: Callable[[], IO[bytes]]  # unpacked
+    location: str  # a path or URI, which may hold credentials
+    path: str  # within its file system
+    size: int  # as stored, or as its archive gives it
+    members: tuple[str | tarfile.TarInfo, ...] = ()  # the way to it through zip and tar archives
+    partition: dict[str, str | None] = field(default_factory=dict)  # columns that its folders' names give
+    snapshot: Snapshot | None = None
+
+    @property
+    def stored_name(self) -> str:
+        last = self.members[-1] if self.members else self.path
+        return posixpath.basename(last if isinstance(last, str) else last.name).lower()
+
+    @property
+    def codec(self) -> str | None:
+        return CODECS.get(posixpath.splitext(self.stored_name)[1])
+
+    @property
+    def name(self) -> str:
+        """In lower case, without its folder or a packer's suffix."""
+        return posixpath.splitext(self.stored_name)[0] if self.codec else self.stored_name
+
+    @property
+    def can_be_cut(self) -> bool:
+        return not self.members and not self.codec
+
+    @property
+    def is_sequential(self) -> bool:
+        return any(not isinstance(member, str) for member in self.members) and not self.path.lower().endswith(".tar")
 
 
-def find(location: str, role: str, notes: list[str]) -> list[File]:
-    filesystem, path = storage.filesystem(downloads.fetch(location) if location in MOVIELENS else location)
-    shown, info = redact(location), filesystem.get_file_info(path)
-    if info.is_file:
-        found = [info]
-    elif info.type == fs.FileType.Directory:
-        found = _files_under(filesystem, path, recursive=True)
-    else:
-        found = _matching(filesystem, path)
-    files = [file for each in found for file in _unpacked(filesystem, each, shown if info.is_file else each.path)]
-    if not files:
-        problem = "no such file or folder" if info.type == fs.FileType.NotFound else "holds no files"
-        raise InputError(f"{shown}: {problem}. Check the path given for {role}.")
-    wanted = [file for file in files if layouts.is_wanted(file.name, role)]
-    if info.type != fs.FileType.NotFound and 0 < len(wanted) < len(files):
-        others = [file.name for file in files if not layouts.is_wanted(file.name, role)]
-        notes.append(f"Took {_some([file.name for file in wanted])} as {role}, and left out {_some(others)}.")
-        return wanted
-    return files
+class Opener(ExitStack):
+    """Keeps each archive open while its members are read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._archives: dict[tuple, Any] = {}
+        self._kept: tuple[File | None, bytes] = (None, b"")
+
+    def open(self, file: File) -> IO[bytes]:
+        """Unpacked."""
+        return io.BufferedReader(_Unpacking(file, self.stored(file))) if file.codec else self.stored(file)
+
+    def seekable(self, file: File) -> IO[bytes]:
+        if file.can_be_cut:
+            return self.enter_context(self.stored(file))
+        with self.open(file) as stream:
+            return io.BytesIO(stream.read())
+
+    def stored(self, file: File) -> IO[bytes]:
+        if not file.is_sequential or file.size > KEPT_BYTES:
+            return self._member(file, file.members)
+        if self._kept[0] is not file:
+            self._kept = file, self._member(file, file.members).read()
+        return io.BytesIO(self._kept[1])
+
+    def archive(self, file: File, members: tuple, is_zip: bool) -> Any:
+        key = (file.path, *(member if isinstance(member, str) else member.offset for member in members))
+        if key not in self._archives:
+            stream = self.enter_context(self._member(file, members))
+            self._archives[key] = (
+                zipfile.ZipFile(stream) if is_zip else self.enter_context(tarfile.open(fileobj=stream))
+            )
+        return self._archives[key]
+
+    def _member(self, file: File, members: tuple) -> IO[bytes]:
+        if not members:
+            return storage.filesystem(file.location)[0].open_input_file(file.path)
+        is_zip = isinstance(members[-1], str)
+        archive = self.archive(file, members[:-1], is_zip)
+        return archive.open(members[-1]) if is_zip else archive.extractfile(members[-1])
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _is_data(relative_path: str) -> bool:
-    return not any(part.lower().startswith((".", "_", "readme")) for part in relative_path.split("/"))
-
-
-def _files_under(filesystem: fs.FileSystem, folder: str, recursive: bool) -> list[fs.FileInfo]:
-    listed = filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive))
-    found = (info for info in listed if info.is_file and _is_data(info.path.removeprefix(folder)))
-    return sorted(found, key=lambda info: info.path)
-
-
-def _matching(filesystem: fs.FileSystem, pattern: str) -> list[fs.FileInfo]:
-    wildcard = re.search(r"[*?]", pattern) or re.search(r"\[[^/]*$", pattern)
-    if not wildcard:
-        return []
-    folder = posixpath.dirname(pattern[: wildcard.start()])
-    rest = pattern.removeprefix(folder)
-    return [
-        info
-        for info in _files_under(filesystem, folder, recursive=rest.count("/") > 1)
-        if fnmatchcase(info.path.removeprefix(folder), rest.replace("**/", "*"))
-        and ("**" in rest or info.path.count("/") == pattern.count("/"))
-    ]
-
-
-def _unpacked(filesystem: fs.FileSystem, info: fs.FileInfo, label: str) -> list[File]:
-    name, raw = info.base_name.lower(), partial(filesystem.open_input_file, info.path)
-    if not name.endswith(".zip"):
-        return [_file(label, name, raw, info.size)]
-    archive = zipfile.ZipFile(raw())
-    members = [member for member in archive.infolist() if not member.is_dir() and _is_data(member.filename)]
-    _check_growth(label, info.size, sum(member.file_size for member in members))
-    if any(member.flag_bits & 1 for member in members):
-        raise InputError(f"{label}: is locked with a password. Unpack it first.")
-    return [
-        _file(
-            f"{label}/{each.filename}",
-            posixpath.basename(each.filename).lower(),
-            partial(archive.open, each),
-            info.size,
-        )
-        for each in sorted(members, key=lambda member: member.filename)
-    ]
-
-
-def _file(label: str, name: str, raw: Callable[[], Any], size: int) -> File:
-    stem, suffix = posixpath.splitext(name)
-    if suffix not in _CODECS:
-        return File(label, name, raw)
-    return File(label, stem, lambda: io.BufferedReader(_Unpacking(label, raw(), _CODECS[suffix], size)))
-
-
-def _check_growth(label: str, packed: int, unpacked: int) -> None:
+def check_growth(label: str, packed: int, unpacked: int) -> None:
     if unpacked > min(limits.UNPACKED_BYTES, max(limits.ANY_RATIO_BYTES, limits.PACKING_RATIO * packed)):
         limit = f"{limits.PACKING_RATIO} times its size or {limits.UNPACKED_BYTES // 10**9} GB"
         raise InputError(f"{label}: unpacks to more than the limit of {limit}. If it is real data, unpack it first.")
@@ -113,9 +111,9 @@ def _check_growth(label: str, packed: int, unpacked: int) -> None:
 class _Unpacking(io.RawIOBase):
     """A stream does not say how large it will be, so its growth is checked as it is read."""
 
-    def __init__(self, label: str, raw: Any, codec: str, size: int) -> None:
-        self.label, self.raw, self.size, self.unpacked = label, raw, size, 0
-        self.stream = pa.CompressedInputStream(raw, codec)
+    def __init__(self, file: File, packed: IO[bytes]) -> None:
+        self.file, self.packed, self.unpacked = file, packed, 0
+        self.stream = lzma.LZMAFile(packed) if file.codec == "xz" else pa.CompressedInputStream(packed, file.codec)
 
     def readable(self) -> bool:
         return True
@@ -123,5 +121,9 @@ class _Unpacking(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self.stream.readinto(buffer)
         self.unpacked += count
-        _check_growth(self.label, min(self.raw.tell(), self.size), self.unpacked)
+        check_growth(self.file.label, min(self.packed.tell(), self.file.size), self.unpacked)
         return count
+
+    def close(self) -> None:
+        self.packed.close()
+        super().close()

@@ -56,7 +56,7 @@ def test_movielens_users(shared, name):
 
 
 def test_netflix_headings_hold_across_blocks(monkeypatch):
-    monkeypatch.setattr("distfair.reading.delimited.BLOCK_BYTES", 20)
+    monkeypatch.setattr("distfair.reading.formats.text.BLOCK_BYTES", 20)
     Path("set").mkdir()
     Path("set/combined_data_1.txt").write_text(
         "".join(f"{movie}:\n" + "".join(f"{user},4,2005-01-01\n" for user in range(movie)) for movie in (3, 5))

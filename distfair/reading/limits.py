@@ -1,0 +1,6 @@
+"""Limits on text, far above real use. Input beyond them is refused at once."""
+
+LINE_BYTES = 2**24
+COLUMNS = 100_000
+# One JSON document is parsed whole. JSON Lines have no limit.
+JSON_BYTES = 2**27
