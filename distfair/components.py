@@ -97,6 +97,14 @@ def declared(part: Any, key: str) -> Any:
     return getattr(part, key, DECLARATIONS[key])
 
 
+def check_declarations(name: str, part: Any) -> None:
+    if getattr(part, "BETTER", "higher") not in ("higher", "lower"):
+        raise InputError(f'{name}: BETTER must be "higher" or "lower".')
+    wanted = declared(part, "NEEDS")
+    if isinstance(wanted, str) or not set(wanted) <= set(NEEDS):
+        raise InputError(f"{name}: NEEDS is {wanted!r}; make it a tuple of some of {', '.join(NEEDS)}.")
+
+
 def needs(part: Any) -> set[str]:
     """What it declares, and what follows from its form."""
     implied = {"providers": hasattr(part, "bonus"), "latent": getattr(part, "LATENT", False)}

@@ -9,7 +9,6 @@ from distfair.components import declared, short_name, split_cutoff
 from distfair.engine import plugins
 from distfair.errors import InputError
 from distfair.job.schema import Job
-from distfair.planning.policies import check_declarations
 
 TAKEN = ("user", "class", *CELL_COLUMNS)
 
@@ -56,9 +55,7 @@ def _with_plugin(parts: dict[str, Any], name: str, kind: Any, built_in: dict, as
     """
     plugins.code_version(kind)  # Loads it afresh if it was edited.
     part, column = components.load("metrics", kind), short_name(name)
-    if part.BETTER not in ("higher", "lower"):
-        raise InputError(f'{name}: BETTER must be "higher" or "lower".')
-    check_declarations(name, part)
+    components.check_declarations(name, part)
     rival = any(short_name(other) == column and parts[other] is not part for other in asked)
     if column in TAKEN or rival or hasattr(built_in.get(column), "ORDER"):
         raise InputError(f"evaluate.metrics: {name} would take the column {column}, which is in use. Rename it.")

@@ -67,15 +67,9 @@ def _policy(setting: Setting) -> Policy:
     if plugins.is_plugin(setting.kind):
         plugins.code_version(setting.kind)  # Loads it afresh if it was edited.
     part = components.load(setting.family, setting.kind, setting.options)
-    check_declarations(setting.label, part)
+    components.check_declarations(setting.label, part)
     grid = setting.grid or (1.0 if setting.family == "noise" else declared(part, "DEFAULT_STRENGTH"))
     return Policy(setting.family, setting.label, part, [grid] if isinstance(grid, int | float) else grid, setting)
-
-
-def check_declarations(name: str, part: Any) -> None:
-    needs = declared(part, "NEEDS")
-    if isinstance(needs, str) or not set(needs) <= set(components.NEEDS):
-        raise InputError(f"{name}: NEEDS is {needs!r}; make it a tuple of some of {', '.join(components.NEEDS)}.")
 
 
 def _default_policies(family: Family, available: Collection[str]) -> list[Policy]:

@@ -1,6 +1,8 @@
 """Property tests: the fast path against the literal definitions."""
 
 import json
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from distfair.engine.autoencoder import _activate
 from distfair.engine.counters import RankCounter
 from distfair.engine.draws import uniforms
 from distfair.engine.evaluator import Evaluator, ListRows
+from distfair.engine.inputs import GivenLists
 from distfair.engine.noisy_rounds import draw_rounds
 from distfair.engine.rounds import Rounds
 from distfair.engine.sources import GivenScores
@@ -20,7 +23,7 @@ from distfair.engine.users import QUANTUM
 from distfair.metrics import paper_ndcg, paper_unfairness
 from distfair.noise import gaussian
 from tests.support import definitions
-from tests.support.worlds import METRICS, autoencoder, plan_of, rows_of, world
+from tests.support.worlds import METRICS, autoencoder, every_metric, plan_of, rows_of, world
 
 worlds = st.builds(
     world,
@@ -32,6 +35,7 @@ worlds = st.builds(
     ties=st.booleans(),
 )
 lambdas = st.lists(st.sampled_from([0, *np.geomspace(0.003, 300, 40)]), min_size=1, max_size=14, unique=True)
+relevances, gains = st.sampled_from(["softmax", "minmax"]), st.sampled_from(["binary", "rating", "exponential"])
 
 
 def rounds_of(batch, cell, user):
@@ -52,19 +56,44 @@ def literal_lists(case, user, cell, candidates, scores, probabilities, k):
     ]
 
 
-@settings(max_examples=80)
-@given(worlds, lambdas, st.integers(1, 14), st.sampled_from(["softmax", "minmax"]), st.sampled_from([0.5, 1]))
-def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patience):
-    items, providers = len(case.catalogue), case.catalogue.owners.width
-    rerankers = [(kind, value) for kind in ("far", "pfar") for value in lambdas]
-    plan = plan_of([("gumbel", 1)], rerankers, k=k, rounds=3, candidates=14, relevance=relevance, patience=patience)
+def lists_of(evaluator, shard, cell):
+    """For each user and round, the items in place."""
+    lists = [[[None] * evaluator.plan.k for _ in range(evaluator.plan.rounds)] for _ in range(len(shard))]
+    for rows in evaluator.lists(shard, cell):
+        for user, turn, rank, item, _ in zip(*rows, strict=True):
+            lists[user][turn][rank] = int(item)
+    return lists
+
+
+def assert_metrics(plan, values, expected, where):
+    wanted = [expected.get(name, np.nan) for name in plan.metrics]
+    wrong = ~np.isclose(values, wanted, atol=3e-6, rtol=3e-6, equal_nan=True)
+    assert not wrong.any(), (where, [(plan.metrics[at], values[at], wanted[at]) for at in np.flatnonzero(wrong)])
+
+
+def assert_exposure(exposure, lists_by_cell, items, patience, rounds):
+    expected, summed = np.zeros((2, items, 2, len(lists_by_cell)))
+    for cell, lists in enumerate(lists_by_cell):
+        for listed in lists:
+            for item, attention in definitions.attention_in(listed, patience).items():
+                expected[item, :, cell] += 1, attention / rounds
+    summed[exposure.items] = exposure.sums
+    np.testing.assert_array_equal(summed[:, 0], expected[:, 0])
+    np.testing.assert_allclose(summed[:, 1] * QUANTUM, expected[:, 1], atol=2e-6)
+
+
+@settings(max_examples=50)
+@given(worlds, lambdas, st.integers(1, 14), relevances, st.sampled_from([0.5, 1]), gains, st.booleans())
+def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patience, gain, every):
+    rerankers = [(kind, value) for kind in ("far", "pfar") for value in lambdas[: 3 if every else None]]
+    options = {"k": k, "rounds": 3, "candidates": 14, "relevance": relevance, "patience": patience, "gain": gain}
+    plan = plan_of([("gumbel", 1)], rerankers, metrics=every_metric((k + 1) // 2) if every else METRICS, **options)
     evaluator = Evaluator(plan, GivenScores(), case.catalogue, device)
     values, exposure = evaluator.measure(case.shard)
-    [batch] = evaluator.batches(case.shard)
-    slots, attention = np.zeros((2, items, len(plan.cells)))
+    [batch], by_cell = evaluator.batches(case.shard), [[] for _ in plan.cells]
 
     for user, given_scores in enumerate(case.scores):
-        dense = [given_scores.get(item, -np.inf) for item in range(items)]
+        dense = [given_scores.get(item, -np.inf) for item in range(len(case.catalogue))]
         candidates = definitions.best_unseen(dense, case.histories[user], plan.candidates)
         assert batch.users.items[user, : batch.users.count[user]].tolist() == candidates
         assert case.shard.tau[user] == pytest.approx(definitions.tau(case.histories[user], case.owners))
@@ -74,26 +103,84 @@ def test_lists_metrics_and_exposure(device, case, lambdas, k, relevance, patienc
             assert np.allclose(probabilities, [definitions.probability(row, relevance) for row in scores], atol=1e-6)
 
         for index, cell in enumerate(plan.cells):
-            lists = literal_lists(case, user, cell, candidates, *drawn[cell.noise], k)
-            expected = definitions.list_metrics(
-                lists, candidates, noiseless, case.truths[user], set(given_scores), case.owners, providers, k,
-                patience, relevance,
-            )  # fmt: skip
+            picks = literal_lists(case, user, cell, candidates, *drawn[cell.noise], k)
+            by_cell[index] += (lists := [[candidates[at] for at in chosen] for chosen in picks])
+            scores = dict(zip(candidates, noiseless, strict=True))
+            expected = case.literal_metrics(user, lists, by_cell[0][-1], scores, plan)
             if cell.reranker == "none":
                 expected |= definitions.paper_metrics(drawn[cell.noise][0], noiseless)
-            wanted = [expected.get(name, np.nan) for name in METRICS]
-            np.testing.assert_allclose(
-                values[:, user, index], wanted, atol=3e-6, rtol=3e-6, err_msg=f"{cell} {METRICS}"
-            )
-            for chosen in lists:
-                listed = [candidates[candidate] for candidate in chosen]
-                slots[listed, index] += 1
-                attention[listed, index] += definitions.attention(len(chosen), patience) / plan.rounds
+            assert_metrics(plan, values[:, user, index], expected, cell)
+    assert_exposure(exposure, by_cell, len(case.catalogue), patience, plan.rounds)
 
-    summed = np.zeros((items, 2, len(plan.cells)))
-    summed[exposure.items] = exposure.sums
-    np.testing.assert_array_equal(summed[:, 0], slots)
-    np.testing.assert_allclose(summed[:, 1] * QUANTUM, attention, atol=1e-6)
+
+class Reaching:
+    """Lists the three worst items of the catalogue first, in an order that changes with the noise."""
+
+    def reach(self, users, scores):
+        beyond = scores.scatter(1, users.items.long(), -torch.inf).nan_to_num(neginf=torch.inf)
+        worst, items = beyond.topk(3, largest=False)
+        return items.masked_fill(worst == torch.inf, -1).flip(1)
+
+    def lists(self, users, rounds, strength, received):
+        reached = torch.arange(users.items.shape[1], device=users.device) >= users.usual.items.shape[1]
+        return (rounds.scores + 1000 * strength * reached).argsort(dim=2, descending=True, stable=True)
+
+
+@settings(max_examples=25)
+@given(worlds, st.integers(1, 8), gains, st.sampled_from(["scores", "ranks", "model"]))
+def test_every_policy_is_measured_on_the_lists_that_it_hands_over(device, case, k, gain, kind):
+    """With ranks that skip places, and with a re-ranker that reaches beyond the candidates."""
+    shard, source, items = case.shard, GivenScores(), len(case.catalogue)
+    if kind == "ranks":
+        random = np.random.default_rng(k)
+        ranks = [random.permutation(np.cumsum(random.choice([1, 1, 1, 3], len(row)))) for row in case.scores]
+        scores = [dict(zip(row, -own, strict=True)) for row, own in zip(case.scores, ranks, strict=True)]
+        shard = replace(shard, scores=rows_of(scores, items), ranked=True)
+    elif kind == "model":
+        source = autoencoder(np.random.default_rng(0), items)
+    metrics = tuple(name for name in every_metric((k + 1) // 2) if not name.startswith("paper"))
+    rerankers, parts = [("far", 0.3), ("equity", 0.5), ("reaching", 1)], {("rerankers", "reaching"): Reaching()}
+    noises = [("gaussian" if kind == "model" else "gumbel", 1)]
+    plan = plan_of(noises, rerankers, metrics=metrics, k=k, rounds=3, candidates=8, gain=gain, parts=parts)
+    evaluator = Evaluator(plan, source, case.catalogue, device)
+    values, exposure = evaluator.measure(shard)
+    lists = [lists_of(evaluator, shard, cell) for cell in plan.cells]
+
+    for user, dense in enumerate(evaluator.scorer.scores(shard).tolist()):
+        scores = {item: dense[item] for item in definitions.best_unseen(dense, case.histories[user], 8)}
+        if kind == "ranks":
+            at_rank = {-score: item for item, score in scores.items()}
+            assert lists[0][user][0] == [at_rank.get(rank) for rank in range(1, k + 1)]
+        elif kind == "model" and sum(score > -np.inf for score in dense) > 8:
+            assert lists[3][user][0][0] not in scores
+        for index, cell in enumerate(plan.cells):
+            assert len({tuple(definitions.filled(each)) for each in [lists[0][user][0], *lists[index][user]]}) == 1
+            expected = case.literal_metrics(user, lists[index][user], lists[0][user][0], scores, plan)
+            assert_metrics(plan, values[:, user, index], expected, cell)
+    assert_exposure(exposure, [list(chain(*each)) for each in lists], items, plan.patience, plan.rounds)
+
+
+@given(worlds, st.sampled_from([1, 4, 20]), gains, st.integers(0, 99))
+def test_given_lists_of_any_number_and_length(device, case, k, gain, seed):
+    random, served = np.random.default_rng(seed), []
+    for scores in case.scores:
+        pool = [*scores, None, None]
+        served.append([list(random.permutation(pool)[: random.integers(25)]) for _ in range(random.integers(4))])
+    lists = [definitions.filled(listed) for own in served for listed in own]
+    entries = np.array([entry for listed in lists for entry in listed.items()], np.int32).reshape(-1, 2)
+    starts, entry_starts = (np.cumsum([0, *map(len, rows)]) for rows in (served, lists))
+    shard = replace(case.shard, lists=GivenLists(starts, entry_starts, entries[:, 1], entries[:, 0]))
+    metrics = tuple(name for name in every_metric((k + 1) // 2) if not name.startswith("paper"))
+    plan = plan_of(metrics=metrics, k=k, rounds=1, candidates=len(case.catalogue), gain=gain, given_lists=True)
+    values, exposure = Evaluator(plan, GivenScores(), case.catalogue, device).measure(shard)
+
+    served = [[listed[:k] for listed in own] for own in served]
+    for user, scores in enumerate(case.scores):
+        unchanged = sorted(scores, key=lambda item: -scores[item])[:k]
+        assert_metrics(
+            plan, values[:, user, 0], case.literal_metrics(user, served[user], unchanged, scores, plan), user
+        )
+    assert_exposure(exposure, [[listed for own in served for listed in own]], len(case.catalogue), plan.patience, 1)
 
 
 @given(

@@ -1,5 +1,8 @@
 """What must not change a result."""
 
+from dataclasses import replace
+from functools import reduce
+
 import numpy as np
 import pytest
 import torch
@@ -11,30 +14,48 @@ from distfair.compute.hashing import keys_of, mix
 from distfair.engine import noisy_rounds
 from distfair.engine.draws import uniforms
 from distfair.engine.evaluator import Evaluator
+from distfair.engine.exposure import Exposure
 from distfair.engine.moments import MOMENTS, Moments
 from distfair.engine.sources import GivenScores
+from distfair.execution.arithmetic import repeatable_arithmetic
 from distfair.noise import gaussian, gumbel, uniform
 from distfair.runs.totals import Totals
-from tests.support.worlds import METRICS, autoencoder, plan_of, world
+from tests.support.worlds import METRICS, autoencoder, every_metric, plan_of, world
 
 NOISES = [("gaussian", 0.5), ("gaussian", 2), ("uniform", 1), ("gumbel", 0.5)]
 RERANKERS = [("far", 0.3), ("pfar", 0.3), ("equity", 0.8)]
 
 
-def measured(case, plan, shard=None, batch=None):
-    evaluator = Evaluator(plan, autoencoder(np.random.default_rng(0), len(case.catalogue)), case.catalogue)
+def measured(case, plan, shard=None, batch=None, source=None):
+    source = source or autoencoder(np.random.default_rng(0), len(case.catalogue))
+    evaluator = Evaluator(plan, source, case.catalogue)
     evaluator.most_users = batch or evaluator.most_users
-    return evaluator.measure(shard or case.shard).values
+    with repeatable_arithmetic():
+        return evaluator.measure(shard or case.shard).values
 
 
-def test_the_batch_size():
-    case, plan = world(3, users=9, items=80), plan_of(NOISES, RERANKERS)
-    np.testing.assert_allclose(measured(case, plan, batch=2), measured(case, plan), atol=1e-6)
+@pytest.mark.parametrize("relevance", ["softmax", "minmax"])
+@pytest.mark.parametrize("given_scores", [False, True])
+def test_neither_the_batch_nor_the_other_users_change_a_bit(given_scores, relevance):
+    """With given scores, users have from no candidates to 300, and so are padded to several widths."""
+    case, source = world(3, users=21, items=301), GivenScores() if given_scores else None
+    noises, candidates = (NOISES[-1:], 301) if given_scores else (NOISES, 13)
+    options = {"relevance": relevance, "candidates": candidates, "gain": "exponential"}
+    plan = plan_of(noises, RERANKERS, metrics=every_metric(2), **options)
+    together = measured(case, plan, source=source)
+    for batch in (1, 4):
+        np.testing.assert_array_equal(measured(case, plan, batch=batch, source=source), together)
+    for users in (slice(4, 7), np.array([0, 9, 20])):
+        np.testing.assert_array_equal(measured(case, plan, case.shard[users], source=source), together[:, users])
 
 
-def test_the_other_users():
-    case, plan = world(3, users=9, items=80), plan_of(NOISES, RERANKERS)
-    np.testing.assert_allclose(measured(case, plan, case.shard[4:6]), measured(case, plan)[:, 4:6], atol=1e-6)
+def test_the_other_metrics():
+    case, plan = world(3, items=80), plan_of(NOISES, RERANKERS, metrics=every_metric(2))
+    together = measured(case, plan)
+    for name in ("ndcg", "apcr", "mrr@2", "recall@2"):
+        np.testing.assert_array_equal(
+            measured(case, replace(plan, metrics=(name,)))[0], together[plan.metrics.index(name)]
+        )
 
 
 def test_the_other_cells():
@@ -48,7 +69,16 @@ def test_how_rounds_are_cut_into_blocks(monkeypatch):
     case, plan = world(5, items=80), plan_of(NOISES, RERANKERS, rounds=23)
     whole = measured(case, plan)
     monkeypatch.setattr(noisy_rounds, "BLOCK_ROUNDS", 5)
-    np.testing.assert_allclose(measured(case, plan), whole, atol=1e-6)
+    np.testing.assert_allclose(measured(case, plan), whole, atol=1e-7)
+
+
+def test_exposure_of_shards_merges_to_that_of_all():
+    case, plan = world(3, users=9, items=80), plan_of(NOISES[-1:], RERANKERS)
+    evaluator = Evaluator(plan, GivenScores(), case.catalogue)
+    whole, *parts = (evaluator.measure(case.shard[users]).exposure for users in np.s_[:, :2, 2:2, 2:])
+    merged = reduce(Exposure.merged, parts)
+    assert sorted(merged.items) == sorted(whole.items)
+    np.testing.assert_array_equal(merged.sums[merged.items.argsort()], whole.sums[whole.items.argsort()])
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=2, max_size=30), st.randoms())

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 UNDEFINED = math.nan
+ACCURACY = ("ndcg", "recall", "full_recall", "precision", "hit_rate", "mrr", "map")
 
 
 def best_unseen(scores, history, wanted):
@@ -85,37 +86,111 @@ def attention(length, patience):
     return weights / weights.sum() if length else weights
 
 
-def list_metrics(lists, candidates, noiseless, truth, unseen, owners, providers, k, patience, relevance):
-    """`lists` hold indices into `candidates`; `truth` and `unseen` are sets of items."""
-    gain, possible = 2 ** minmax(noiseless) - 1, min(k, len(truth))
-    hit = [item in truth for item in candidates]
+def mean_over(lists, of_list):
+    """Of the lists for which it is defined."""
+    values = [value for value in map(of_list, lists) if not math.isnan(value)]
+    return np.mean(values) if values else UNDEFINED
 
-    def dcg(chosen, values):
-        return sum(values[candidate] * discount(position) for position, candidate in enumerate(chosen))
 
-    def mean(of_list, divisor):
-        return np.mean([of_list(chosen) for chosen in lists]) / divisor if divisor else UNDEFINED
+def filled(listed):
+    """A list holds items, and None in its empty places."""
+    return {position: item for position, item in enumerate(listed) if item is not None}
 
-    def distinct(chosen):
-        return len(set().union(*(owners[candidates[candidate]] for candidate in chosen)))
 
-    received = np.zeros(len(candidates))
-    for chosen in lists:
-        received[chosen] += attention(len(chosen), patience) / len(lists)
-    exposure = np.array([received[candidates.index(item)] if item in candidates else 0 for item in unseen])
+def dcg(listed, gains):
+    return sum(gains.get(item, 0) * discount(position) for position, item in filled(listed).items())
+
+
+def accuracy_metrics(lists, truth, k, gain="binary"):
+    """`truth` maps items to ratings. A user with no list is measured as one with an empty list."""
+    gains = {
+        item: {"binary": 1, "rating": rating, "exponential": 2**rating - 1}[gain] for item, rating in truth.items()
+    }
+
+    def of_list(listed):
+        hits = [position + 1 for position, item in filled(listed[:k]).items() if item in truth]
+        return {
+            "ndcg": dcg(listed[:k], gains) / dcg(sorted(truth, key=gains.get, reverse=True)[:k], gains),
+            "recall": len(hits) / min(k, len(truth)),
+            "full_recall": len(hits) / len(truth),
+            "precision": len(hits) / k,
+            "hit_rate": float(bool(hits)),
+            "mrr": 1 / hits[0] if hits else 0,
+            "map": sum(count / position for count, position in enumerate(hits, 1)) / min(k, len(truth)),
+        }
+
+    rows = [of_list(listed) for listed in lists or [[]]] if truth else []
+    return {name: mean_over(rows, lambda row, name=name: row[name]) for name in ACCURACY}
+
+
+def popularity_metrics(lists, history, popularity):
+    rarest, head = min([share for share in popularity if share] or [UNDEFINED]), math.ceil(len(popularity) / 5)
+
+    def in_tail(item):
+        above, tied = sum(popularity > popularity[item]), sum(popularity == popularity[item])
+        return 1 - min(max((head - above) / tied, 0), 1)
+
+    def mean(of_item):
+        if math.isnan(rarest):
+            return UNDEFINED
+        return mean_over(lists, lambda listed: mean_over(filled(listed).values(), of_item))
+
+    listed, usual = mean(popularity.__getitem__), mean_over(history, popularity.__getitem__)
+    return {
+        "popularity": listed,
+        "novelty": mean(lambda item: -math.log2(max(popularity[item], rarest))),
+        "tail_share": mean(in_tail),
+        "popularity_lift": listed / usual - 1 if usual else UNDEFINED,
+    }
+
+
+def provider_metrics(lists, history, owners, providers):
+    def distinct(listed):
+        return len(set().union(*(owners[item] for item in filled(listed).values())))
+
+    def mix(items):
+        owned = [owners[item] for item in items if owners[item]]
+        return {
+            owner: sum(1 / len(each) for each in owned if owner in each) / len(owned) for owner in set().union(*owned)
+        }
+
+    def divergence(listed):
+        p, q = mix(history), mix(filled(listed).values())
+        terms = [share * math.log(share / (0.99 * q.get(owner, 0) + 0.01 * share)) for owner, share in p.items()]
+        return sum(terms) if p and q else UNDEFINED
+
+    per_list = mean_over(lists or [[]], distinct) if providers else UNDEFINED
+    return {
+        "apcr": per_list / max(providers, 1),
+        "providers_per_list": per_list,
+        "miscalibration": mean_over(lists, divergence),
+    }
+
+
+def attention_in(listed, patience):
+    """By item. It sums to 1 over the filled places."""
+    weights = {item: patience**position for position, item in filled(listed).items()}
+    return {item: weight / sum(weights.values()) for item, weight in weights.items()}
+
+
+def exposure_metrics(lists, unchanged, scores, truth, unseen, k, patience, relevance):
+    """`scores` maps the candidates to their noiseless scores. `unchanged` is the list that they give."""
+    gains = dict(zip(scores, 2 ** minmax(list(scores.values())) - 1, strict=True))
+    deserved = dict(zip(scores, probability(list(scores.values()), relevance), strict=True))
+    shown = [attention_in(listed, patience) for listed in lists if filled(listed)]
+    received = np.array([sum(each.get(item, 0) for each in shown) / max(len(shown), 1) for item in unseen])
     ideal = np.pad(attention(min(k, len(unseen)), patience), (0, max(0, len(unseen) - k)))
     groups = {True: ideal[: len(truth)], False: ideal[len(truth) :]}
     target = np.array([groups[item in truth].mean() for item in unseen])
+    best = dcg(unchanged, gains)
     return {
-        "ndcg": mean(lambda chosen: dcg(chosen, hit), sum(map(discount, range(possible)))),
-        "recall": mean(lambda chosen: sum(hit[candidate] for candidate in chosen), possible),
-        "ndcg_quality": mean(lambda chosen: dcg(chosen, gain), dcg(ranking(noiseless)[:k], gain)),
-        "unfairness": abs(received - probability(noiseless, relevance)).sum() / 2 if candidates else UNDEFINED,
-        "apcr": mean(distinct, providers),
-        "providers_per_list": mean(distinct, bool(providers)),
-        "ee_disparity": (received**2).sum() if candidates else UNDEFINED,
-        "ee_relevance": 2 * exposure @ target if truth else UNDEFINED,
-        "ee_loss": ((exposure - target) ** 2).sum() if truth and candidates else UNDEFINED,
+        "ndcg_quality": min(mean_over(lists or [[]], lambda listed: dcg(listed, gains)) / best, 1)
+        if best
+        else UNDEFINED,
+        "unfairness": abs(received - [deserved.get(item, 0) for item in unseen]).sum() / 2 if shown else UNDEFINED,
+        "ee_disparity": (received**2).sum() if shown else UNDEFINED,
+        "ee_relevance": 2 * received @ target if truth else UNDEFINED,
+        "ee_loss": ((received - target) ** 2).sum() if truth and shown else UNDEFINED,
     }
 
 

@@ -12,9 +12,14 @@ from distfair.compute.sparse import CSR
 from distfair.engine.autoencoder import Autoencoder
 from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.providers import tolerance
+from tests.support import definitions
 
 ALL_METRICS = components.built_in("metrics")
 METRICS = tuple(name for name in ALL_METRICS if not hasattr(components.load("metrics", name), "ON_REQUEST"))
+
+
+def every_metric(cutoff):
+    return (*ALL_METRICS, *(f"{name}@{cutoff}" for name in definitions.ACCURACY))
 
 
 def rows_of(mappings, width):
@@ -49,6 +54,21 @@ class World:
     catalogue: Catalogue
     shard: Shard
 
+    def literal_metrics(self, user, lists, unchanged, scores, plan):
+        """By column. `scores` maps the user's candidates to their scores, and `unchanged` is the list they give."""
+        history, truth, k = self.histories[user], self.truths[user], plan.k
+        unseen = [item for item in range(len(self.catalogue)) if item not in history]
+        found = (
+            definitions.accuracy_metrics(lists, truth, k, plan.gain)
+            | definitions.popularity_metrics(lists, history, self.catalogue.popularity)
+            | definitions.provider_metrics(lists, history, self.owners, self.catalogue.owners.width)
+            | definitions.exposure_metrics(lists, unchanged, scores, truth, unseen, k, plan.patience, plan.relevance)
+        )
+        for cutoff in plan.cutoffs:
+            values = definitions.accuracy_metrics(lists, truth, cutoff, plan.gain)
+            found |= {f"{name}@{cutoff}": value for name, value in values.items()}
+        return found
+
 
 def world(seed, users=4, items=30, providers=5, most_owners=1, weighted=False, ties=False):
     """Some users have few unseen items or none, some have no truth, and some items have no provider."""
@@ -66,9 +86,11 @@ def world(seed, users=4, items=30, providers=5, most_owners=1, weighted=False, t
     truths = [subset(np.array(pool, int), 8) for pool in unseen]
     draws = rng.integers(1, 5, (users, items)) if ties else rng.normal(5, 1.5, (users, items)).astype("f")
     scores = [{item: float(row[item]) for item in pool} for row, pool in zip(draws, unseen, strict=True)]
+    truths = [{item: 1 + (item + user) % 5 for item in truth} for user, truth in enumerate(truths)]
     weights = rng.dirichlet(np.ones(providers)) if weighted and providers else None
-    catalogue = Catalogue(keys_of(map(str, range(items)), 0, "item"), rows_of(owners, providers), weights)
     history = rows_of(histories, items)
+    popularity = np.bincount(history.columns, minlength=items) / users
+    catalogue = Catalogue(keys_of(map(str, range(items)), 0, "item"), rows_of(owners, providers), weights, popularity)
     keys, tau = keys_of(map(str, range(users)), seed, "user"), tolerance(history, catalogue.owners)
     shard = Shard(keys, history, rows_of(truths, items), tau, rows_of(scores, items))
     return World(owners, histories, truths, scores, catalogue, shard)
