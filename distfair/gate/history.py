@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -120,7 +120,6 @@ class History:
 
 def _in_mlflow(job: Job) -> Iterator[Entry]:
     for run in mirror.judged_runs(job):
-        started = getattr(run, "started", datetime.min.replace(tzinfo=UTC))
-        verdict = Verdict.model_validate({"outcome": run.outcome, "at": started})
+        verdict = Verdict.model_validate({"outcome": run.outcome, "at": run.started})
         night = date.fromisoformat(run.night) if run.night else None
-        yield Entry(id=run.id, folder=run.folder, night=night, started=started, verdict=verdict)
+        yield Entry(id=run.id, folder=run.folder, night=night, started=run.started, verdict=verdict)

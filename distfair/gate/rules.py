@@ -32,7 +32,7 @@ def gate_digest(gate: Gate) -> str:
 
 def judge(gate: Gate, new: Run, comparisons: Sequence[Comparison], spread: pl.DataFrame | None = None) -> Verdict:
     """`comparisons` are with the baseline, then with an older run for a slow slide. The first night has none."""
-    baseline, anchor, *_ = (*(each.base.folder.shown for each in comparisons), None, None)
+    baseline, anchor, *_ = (*(str(each.base.folder) for each in comparisons), None, None)
     verdict = Verdict(outcome="passed", at=datetime.now(UTC), baseline=baseline, anchor=anchor)
     verdict.gate_digest = gate_digest(gate)
     for comparison in comparisons[:1]:

@@ -17,7 +17,7 @@ BUDGET_CAPTION = (
     "Where each curve crosses the budget, interpolated, as the paper reports it. This is no advice: a setting there is"
     " as likely to be over the budget as under it."
 )
-# A smaller change in another goal is not worth a sentence.
+# A smaller change in another goal is not worth a figure.
 NOTICEABLE = 0.005
 _QUANTITIES = {
     "provider_gini": "inequality between providers",
@@ -67,10 +67,11 @@ def advise(row: Row, record: Record) -> Advice:
     if row["outcome"] != USE:
         return Advice(_why_not(row, record))
     change, accuracy = row["accuracy_change"], accuracy_name(record)
-    measured = f"It costs {-change:.1%} of {accuracy}" if change <= -0.0005 else f"No {accuracy} was lost in this run"
-    cost = f"{measured}; with 95% confidence, the loss is at most {row['least_budget']:.1%}."
+    measured = f"It costs {-change:.1%} of {accuracy}" if change <= -0.0005 else f"It lost no {accuracy} in this run"
+    budget = _share(row.get("budget") or record.budget)
+    cost = f"{measured}, and is within the {budget} budget with 95% confidence."
     if row["users_needed"]:
-        cost += f" About {row['users_needed']:,} users may show that a stronger setting fits too."
+        cost += f" About {row['users_needed']:,} users may allow a stronger setting."
     payer = row["pays_most"] and f"{_capital(who(row['pays_most']))} pay most: {-row['pays_most_change']:.1%}."
     return Advice(
         f"Use {cell_of(dict(row))}.", _gain(row, record), cost, payer or "", _others(row, record), row["assumes"] or ""
@@ -98,14 +99,17 @@ def _gain(row: Row, record: Record) -> str:
 
 
 def _others(row: Row, record: Record) -> str:
-    effects = []
+    effects, unmoved = [], []
     for goal, metric in GOALS.items():
         change = row[f"{metric}_change"]
         if metric == row["metric"] or change is None:
             continue
         is_better = (change > 0) == (record.metrics[metric].better == "higher")
-        effect = f"{'helps' if is_better else 'harms'} {goal} ({percent(change)} {_QUANTITIES[metric]})"
-        effects.append(effect if abs(change) >= NOTICEABLE else f"barely changes {goal}")
+        if abs(change) < NOTICEABLE:
+            unmoved.append(goal)
+        else:
+            effects.append(f"{'helps' if is_better else 'harms'} {goal} ({_QUANTITIES[metric]} {percent(change)})")
+    effects += [f"barely changes {' or '.join(unmoved)}"] if unmoved else []
     return f"It {' and '.join(effects)}." if effects else ""
 
 

@@ -104,6 +104,6 @@ def pays_most(accuracy: Sums) -> np.ndarray:
 
     (change, variance), (others, their_variance) = change_and_variance(own), change_and_variance(rest)
     z = divide(others - change, np.sqrt(variance + their_variance))
-    is_clear = (z > ndtri(1 - SIGNIFICANT / max(len(z) - 1, 1))) & (change < 0)
+    is_clear = (z > ndtri(1 - SIGNIFICANT / 2 / max(len(z) - 1, 1))) & (change < 0)
     worst = np.where(is_clear, change, 0).argmin(0)
     return is_clear & (np.arange(len(z))[:, None] == worst)

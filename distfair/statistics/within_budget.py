@@ -62,12 +62,12 @@ def loss_bound(accuracy: Sums, error: np.ndarray | float) -> np.ndarray:
 
 def least_budgets(accuracy: Sums, cells: Sequence[Cell], walks: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
     """For each cell, the least budget at which the walk up its sequence gets past it, and that sequence's error."""
-    error, least = np.full((2, len(cells)), np.nan)
+    error, least = np.full(len(cells), np.nan), np.full(accuracy.total.shape, np.nan)
     for walk, share in zip(walks, error_shares(cells, walks), strict=True):
         error[walk] = share
     bounds = loss_bound(accuracy, error)
     for walk in walks:
-        least[walk] = np.maximum.accumulate(bounds[walk])
+        least[..., walk] = np.maximum.accumulate(bounds[..., walk], -1)
     return least, error
 
 

@@ -1,12 +1,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
 
 import distfair
-from distfair.cells import BASELINE
+from distfair.cells import BASELINE, CELL_COLUMNS
 from distfair.runs.run import is_cell
 from tests.support.project import assert_refused
 
@@ -19,20 +19,51 @@ def worse(project, tmp_path_factory):
     return distfair.run(project.job(model=model, evaluate={"users": 150}, runs=str(folder)))
 
 
-def test_differences_are_paired_over_the_users_that_both_runs_have(finished, worse):
-    both = (
-        finished.users.filter(is_cell(BASELINE))
-        .join(worse.users.filter(is_cell(BASELINE)), on="user")
-        .filter(region="north")
-    )
-    comparison = distfair.compare(finished, worse).comparison
-    for metric, sign, side in [("ndcg", -1, "less"), ("unfairness", 1, "greater")]:
-        [row] = comparison.differences([metric]).filter(is_cell(BASELINE), segment="region=north").to_dicts()
-        before, after = both[metric], both[f"{metric}_right"]
-        assert (row["n"], row["worsening"]) == pytest.approx(
-            (len(both), sign * (after.mean() / before.mean() - 1)), rel=1e-5
+def test_differences_are_over_all_of_each_runs_users(finished, worse):
+    before, after = (run.users.filter(is_cell(BASELINE), region="north") for run in (finished, worse))
+    rows = distfair.compare(finished, worse).differences.filter(is_cell(BASELINE), segment="region=north")
+    for metric, sign in [("ndcg", -1), ("unfairness", 1)]:
+        expected = len(before), len(after), sign * (after[metric].mean() / before[metric].mean() - 1)
+        assert rows.filter(metric=metric).select("n_before", "n", "worsening").row(0) == pytest.approx(
+            expected, rel=1e-5
         )
-        assert row["p_worse"] == pytest.approx(stats.ttest_rel(after, before, alternative=side).pvalue, rel=1e-3)
+
+
+def test_several_runs_give_the_table_of_models(project, finished, worse, cli):
+    """Popularity turns scores into relevance in another way than Mult-VAE does."""
+    popular = distfair.run(project.job(model={"kind": "popularity"}, sweep={}), out="popular")
+    table = distfair.compare(finished, worse, popular).table
+    figures = ["mean", "change", "change_low", "change_high", "p"]
+    assert table.columns == ["model", *CELL_COLUMNS, "segment", "metric", *figures]
+    rows = {(row["model"], row["metric"]): row for row in table.filter(is_cell(BASELINE), segment="all").to_dicts()}
+    first, other = rows["finished", "ndcg"], rows["popular", "ndcg"]
+    assert first["change"] is None and other["change"] == pytest.approx(other["mean"] / first["mean"] - 1)
+    assert other["change_low"] < other["change"] < other["change_high"] < 0 and other["p"] < 0.05
+    assert rows["popular", "unfairness"]["mean"] and rows["popular", "unfairness"]["change"] is None
+
+    folders = finished.folder, worse.folder, "popular"
+    assert f"{other['change']:+.1%}*" in cli("compare", *folders).stdout
+    assert len(json.loads(cli("compare", *folders, "--format", "json").stdout)["comparison"]) == len(table)
+    Path("gate.yaml").write_text("rules: [{metric: ndcg, worse_by: 0.02}]")
+    assert_refused(cli("compare", *folders, "--gate", "gate.yaml"), "two runs")
+    assert_refused(cli("compare", finished.folder, "popular", "--gate", "gate.yaml"), "relevance")
+    assert_refused(cli("compare", finished.folder), "at least two")
+
+
+def test_two_audits_are_compared_and_gated_whatever_their_lists_number_and_length():
+    def audit(name, lists, length, click_rate):
+        rng = np.random.default_rng(len(name))
+        user, request, position = np.indices((400, lists, length)).reshape(3, -1)
+        served = pl.DataFrame({"user": user, "request": user * lists + request, "position": position + 1})
+        served = served.with_columns(item=(user + position) % 50).filter(pl.col("request") % 7 > 0)
+        hit = (np.arange(400) + np.where(rng.random(400) < click_rate, 0, 25)) % 50
+        return distfair.audit(served, truth=pl.DataFrame({"user": range(400), "item": hit}), out=name, track=False)
+
+    first, same, poor = audit("first", 3, 5, 0.6), audit("same", 4, 6, 0.6), audit("poorer", 2, 4, 0.3)
+    gate = {"rules": [{"metric": "ndcg", "worse_by": 0.02}]}
+    healthy, broken = (distfair.compare(first, each, gate=gate).verdict for each in (same, poor))
+    assert healthy.outcome == "passed" and "had 5 items, and now has 6" in " ".join(healthy.lines())
+    assert broken.lines()[0].startswith("FAILED: ndcg")
 
 
 def test_the_command_exits_with_1_only_when_a_gate_fails(finished, worse, cli):

@@ -6,14 +6,13 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import stats
 from scipy.optimize import linprog
-from scipy.sparse import csc_array
 
 import distfair
 from distfair.analysis import optimum
 from distfair.cells import BASELINE, CELL_COLUMNS, Cell
-from distfair.runs.run import cell_of, is_cell
+from distfair.runs.run import is_cell
 from distfair.statistics.budget import budget_table
-from distfair.statistics.paired import paired
+from distfair.statistics.significance import Difference
 from tests.support.project import assert_same_results
 
 
@@ -68,29 +67,34 @@ def test_the_budget_point_is_interpolated(ndcg, expected):
     assert found == pytest.approx(expected)
 
 
-def test_half_of_the_users_choose_and_the_others_report(finished):
-    rows = finished.users.join(finished.population.select("user", "fold"), on="user")
-    choosing, reporting = (rows.filter(pl.col("fold") == fold) for fold in ("choose", "report"))
-    means = choosing.group_by(CELL_COLUMNS).agg(pl.mean("ndcg", "unfairness", "apcr"))
-    affordable = means.filter(pl.col("ndcg") >= 0.95 * means.filter(is_cell(BASELINE))["ndcg"][0])
-    best = {"unfairness": affordable["unfairness"].min(), "apcr": affordable["apcr"].max()}
-    assert finished.decision["metric"].to_list() == list(best)
-    for row in finished.decision.iter_rows(named=True):
-        metric, cell = row["metric"], cell_of(row)
-        assert affordable.filter(is_cell(cell))[metric][0] == best[metric]
-        before, after = (reporting.filter(is_cell(each)) for each in (BASELINE, cell))
-        assert row["change"] == pytest.approx(after[metric].mean() / before[metric].mean() - 1, abs=1e-5)
-        assert row["accuracy_after"] == pytest.approx(after["ndcg"].mean(), abs=1e-6)
-        assert row["change_low"] < row["change"] < row["change_high"]
+def test_the_folds_are_two_halves_of_the_users(finished):
+    rows = finished.users.join(finished.population.select("user", "fold"), on="user").filter(is_cell(BASELINE))
+    expected = dict(rows.group_by("fold").agg(pl.mean("ndcg")).rows())
+    found = finished.folds.filter(is_cell(BASELINE), metric="ndcg").select("segment", "mean")
+    assert dict(found.rows()) == pytest.approx(expected)
 
 
-def test_paired_intervals_cover_the_truth_95_times_in_100():
+def test_changes_are_those_of_the_users_rows(finished):
+    cell = Cell("gaussian", 0.5, "far", 1)
+    before, after = (
+        finished.users.filter(is_cell(each), region="north")["ndcg"].cast(float) for each in (BASELINE, cell)
+    )
+    ratio = after.mean() / before.mean()
+    margin = stats.t.ppf(0.975, len(before) - 1) * stats.sem(after - ratio * before) / before.mean()
+    row = finished.table("changes").filter(is_cell(cell), segment="region=north", metric="ndcg")
+    expected = before.mean(), after.mean(), ratio - 1, ratio - 1 - margin, ratio - 1 + margin
+    assert row.select("before", "after", "change", "change_low", "change_high").row(0) == pytest.approx(expected)
+
+
+def test_the_intervals_of_changes_cover_the_truth_95_times_in_100():
     rng = np.random.default_rng(0)
     before = rng.beta(1.2, 2.8, (300, 2000))
     after = 0.9 * before + rng.normal(0, 0.05, before.shape)
-    result = paired(before, after, csc_array(np.ones((1, 300))))
-    assert 0.935 < np.mean((result.change_low < -0.1) & (result.change_high > -0.1)) < 0.965
-    np.testing.assert_allclose(result.p_fell[0], stats.ttest_rel(after, before, alternative="less").pvalue)
+    variances = (
+        np.mean((x - x.mean(0)) * (y - y.mean(0)), 0) / 299 for x, y in [(before,) * 2, (after,) * 2, (before, after)]
+    )
+    result = Difference(before.mean(0), after.mean(0), *variances, np.array(299)).relative()
+    assert 0.935 < np.mean((result["change_low"] < -0.1) & (result["change_high"] > -0.1)) < 0.965
 
 
 def test_the_optimum_is_that_of_the_literal_linear_programme():
