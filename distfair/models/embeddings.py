@@ -1,6 +1,6 @@
 """An outside system's vectors for users and items, from tables or from arrays with lists of ids."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,14 +11,12 @@ from distfair.job.model import Embeddings as EmbeddingsConfig
 from distfair.job.source import Source
 from distfair.models.given_arrays import read_array, read_ids, read_list
 from distfair.reading.counts import RowCounts
+from distfair.reading.table import Table, open_table
 from distfair.storage.redaction import redact
-
-if TYPE_CHECKING:
-    from distfair.reading.table import Table
 
 
 class Loaded(NamedTuple):
-    users: "Table"
+    users: Table
     items: pl.Series
     source: Embeddings
     label: str
@@ -30,10 +28,10 @@ def load(users: EmbeddingsConfig, items: EmbeddingsConfig) -> Loaded:
         raise InputError("model.user_embeddings.bias: changes no user's order of items. Remove it.")
     user_table, item_table = _open(users, "user"), _open(items, "item")
     counts = RowCounts(role="item embeddings", source=item_table.label)
-    batches = [batch for piece in item_table.pieces for batch in piece.batches(counts)]
+    batches = list(item_table.batches(counts))
     if not batches:
         raise InputError(f"{item_table.label}: has no rows. Check the export.")
-    ids = pl.concat([each.values.gather(each.codes) for batch in batches for each in batch.ids.values()]).alias("id")
+    ids = pl.concat([batch.ids["item"].text() for batch in batches]).alias("id")
     if ids.is_duplicated().any():
         repeated = ids.filter(ids.is_duplicated())[0]
         raise InputError(f"{item_table.label}: has several vectors for item {repeated!r:.60}. Keep one for each item.")
@@ -42,14 +40,12 @@ def load(users: EmbeddingsConfig, items: EmbeddingsConfig) -> Loaded:
     order = ids.arg_sort().to_numpy()
     numbers = {name: np.concatenate([batch.numbers[name] for batch in batches])[order] for name in batches[0].numbers}
     factors, bias = numbers["vector"], numbers["bias"].astype(np.float32) if "bias" in numbers else None
-    if not np.isfinite(factors).all() or (bias is not None and not np.isfinite(bias).all()):
-        raise InputError(f"{item_table.label}: holds empty, NaN or infinite values. Mend or remove those items.")
     _require_same_width(user_table, factors.shape[1], item_table.label)
     return Loaded(user_table, ids.gather(order), Embeddings(factors, bias), item_table.label)
 
 
-def _require_same_width(users: "Table", width: int, items_label: str) -> None:
-    first = next((batch for piece in users.pieces for batch in piece.batches(RowCounts(role="user embeddings"))), None)
+def _require_same_width(users: Table, width: int, items_label: str) -> None:
+    first = next(users.batches(RowCounts(role="user embeddings")), None)
     if first and (theirs := first.numbers["vector"].shape[1]) != width:
         raise InputError(
             f"{users.label}: has vectors of {theirs:,} numbers, and {items_label} of {width:,}. "
@@ -57,12 +53,10 @@ def _require_same_width(users: "Table", width: int, items_label: str) -> None:
         )
 
 
-def _open(config: EmbeddingsConfig, side: str) -> "Table":
-    from distfair.reading.table import open_table
-
+def _open(config: EmbeddingsConfig, side: str) -> Table:
     if not config.is_array:
-        return open_table(config, "embeddings")
-    table = open_table(Source(path=_as_frame(config, side)), "embeddings")
+        return open_table(config, f"{side}_embeddings")
+    table = open_table(Source(path=_as_frame(config, side)), f"{side}_embeddings")
     table.label = redact(config.path) if isinstance(config.path, str) else f"the {side} embeddings"
     return table
 

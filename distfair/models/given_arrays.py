@@ -10,6 +10,7 @@ import torch
 
 from distfair.errors import InputError
 from distfair.job.model import InMemory
+from distfair.reading.table import clean_ids
 from distfair.storage.folder import filesystem
 from distfair.storage.redaction import redact
 
@@ -50,8 +51,6 @@ def read_list(given: str | InMemory, key: str) -> pl.Series:
 
 
 def read_ids(given: str | InMemory, key: str) -> pl.Series:
-    from distfair.reading.table import clean_ids
-
     ids = clean_ids(read_list(given, key)).alias("id")
     if ids.has_nulls() or ids.is_empty():
         raise InputError(f"{key}: has an empty id. Give each place its own.")

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -20,12 +19,10 @@ from distfair.models.accuracy import HeldOutUsers
 from distfair.models.facts import ModelFacts
 from distfair.models.kinds import Arrays, DataSize, Kind, popularity
 from distfair.models.saved import SavedModel
+from distfair.reading.table import Table
 from distfair.storage.digests import digest
 from distfair.storage.folder import Folder
 from distfair.storage.redaction import redact_uri
-
-if TYPE_CHECKING:
-    from distfair.reading.table import Table
 
 # Raise it when training changes, so that older models are not reused.
 TRAINING_VERSION = 2
@@ -38,7 +35,7 @@ class Model:
     source: CandidateSource
     digest: str  # leaves out what shards bring: given scores, and users' vectors
     label: str  # for messages
-    user_vectors: "Table | None" = None
+    user_vectors: Table | None = None
 
     def digest_on(self, sample: Shard) -> str:
         """A callable can read anything, such as a file of weights, so its digest takes in its scores of some users."""

@@ -14,6 +14,7 @@ from distfair.engine.sources import CandidateSource
 from distfair.errors import InputError
 from distfair.job.model import kind_named, kinds
 from distfair.models.kinds import Arrays
+from distfair.reading.table import clean_ids
 from distfair.storage.digests import digest
 from distfair.storage.folder import Folder
 
@@ -87,7 +88,7 @@ def _description(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _items(stored: pl.Series) -> pl.Series:
-    items = stored.cast(pl.String).str.strip_chars().alias("id")
+    items = clean_ids(stored).alias("id")
     if items.has_nulls() or items.is_duplicated().any() or items.is_empty():
         raise ValueError("item must name each column of the model once")
     return items
