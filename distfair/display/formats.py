@@ -1,11 +1,17 @@
 """Tables as text, Markdown, CSV and JSON. Whatever users named stays text in each."""
 
 import re
+import textwrap
 from dataclasses import dataclass, field
 from itertools import groupby
 
 import polars as pl
 from rich.cells import cell_len
+
+from distfair.display.text import CONTROLS
+from distfair.display.text import printable as printable
+
+WIDTH = 100  # of wrapped text
 
 
 @dataclass
@@ -37,7 +43,8 @@ def table_of(title: str, frame: pl.DataFrame) -> TextTable:
     def shown(value: object) -> str:
         return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
-    return TextTable(title, frame.columns, [[shown(value) for value in row] for row in frame.rows()])
+    labels = next((at for at, kind in enumerate(frame.dtypes) if kind != pl.String), frame.width)
+    return TextTable(title, frame.columns, [[shown(value) for value in row] for row in frame.rows()], labels=labels)
 
 
 def number(value: float | None) -> str:
@@ -48,12 +55,7 @@ def number(value: float | None) -> str:
 
 
 def percent(change: float | None) -> str:
-    return "–" if change is None else f"{change:+.1%}"
-
-
-def printable(text: str) -> str:
-    """Without the control characters that could steer a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", text)
+    return "–" if change is None else f"{change:+z.1%}"
 
 
 def to_text(blocks: list[Block]) -> str:
@@ -79,7 +81,7 @@ def _aligned(table: TextTable) -> list[str]:
     return [
         table.title,
         *("  " + "  ".join(line) for line in lines if line),
-        *([f"  {table.note}"] if table.note else []),
+        *textwrap.wrap(table.note, WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False),
     ]
 
 
@@ -99,9 +101,9 @@ def to_markdown(blocks: list[Block]) -> str:
 
 
 def to_csv(frame: pl.DataFrame, header: bool = True) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    cells = pl.col(pl.String)
-    risky = cells.str.contains(r"^\s*[=+@-]|^[\t\r]") & ~cells.str.contains(r"^[+-]?\d+(\.\d+)?%?$")
+    """For people. A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    cells = pl.col(pl.String).str.replace_all(f"[{CONTROLS}]", " ")
+    risky = cells.str.contains(r"^\s*[=+@-]|^\t") & ~cells.str.contains(r"^[+-]?\d+(\.\d+)?%?$")
     return frame.with_columns(pl.when(risky).then("'" + cells).otherwise(cells).name.keep()).write_csv(
         include_header=header
     )

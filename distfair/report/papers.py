@@ -1,13 +1,35 @@
 """The tables of the two papers, in their own shape. Each run gives its rows, so several runs fill one table."""
 
 from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
 from distfair.cells import BASELINE, Cell
-from distfair.display.formats import TextTable
-from distfair.report.overview import budget_text, statistic
-from distfair.runs.run import Run
+from distfair.display.formats import TextTable, number, percent
+from distfair.report.words import budget_text, classes, noise_name
+from distfair.runs.run import Run, cell_of
+from distfair.statistics.advice import BUDGET_CAPTION
+
+NEVER_SPENT = " * The budget was never spent, so this is the largest lambda."
+
+
+def statistic(run: Run, column: str = "mean") -> dict[tuple[Cell, str, str], Any]:
+    """By cell, segment and metric, for all users and the classes, in the cells without re-ranking."""
+    rows = run.summary.filter(pl.col("segment").is_in(["all", *classes(run.record)]), reranker="none")
+    return {(cell_of(row), row["segment"], row["metric"]): row[column] for row in rows.iter_rows(named=True)}
+
+
+def tables(runs: list[Run]) -> list[TextTable]:
+    sweeps = [run for run in runs if run.record.kind == "sweep"]
+    return [*borges_stefanidis(sweeps), *liu_burke(sweeps)] if sweeps else []
+
+
+def frames(published: list[TextTable], joined: bool) -> dict[str, pl.DataFrame]:
+    """By title, or `joined` into one with a column `table`."""
+    apart = {table.title: table.frame() for table in published}
+    titled = [frame.select(pl.lit(title).alias("table"), pl.all()) for title, frame in apart.items()]
+    return {"papers": pl.concat(titled, how="diagonal")} if joined else apart
 
 
 def borges_stefanidis(runs: list[Run]) -> list[TextTable]:
@@ -35,7 +57,7 @@ def borges_stefanidis(runs: list[Run]) -> list[TextTable]:
         )
         for run, means, deviations in ((run, statistic(run), statistic(run, "std")) for run in runs)
         for segment in run.record.segments
-        if "=" not in segment and means[BASELINE, segment, "paper_unfairness"]
+        if "=" not in segment and means.get((BASELINE, segment, "paper_unfairness"))
     ]
 
     def spread(metric: str) -> list[list[str]]:
@@ -103,12 +125,8 @@ def liu_burke(runs: list[Run]) -> list[TextTable]:
         by_reranker = {row["reranker"]: row for row in found.iter_rows(named=True)}
         if by_reranker.keys() & {"pfar", "far"}:
             rows.append([run.record.model.kind, *_figures(by_reranker.get("pfar")), *_figures(by_reranker.get("far"))])
-    name = f"APCR@NDCG{budget_text(runs[0].record)}"
-    note = (
-        "* The budget was never spent, so this is the largest lambda."
-        if any("*" in "".join(row) for row in rows)
-        else ""
-    )
+    name = f"APCR@NDCG{budget_text(runs[0].record.budget)}"
+    note = BUDGET_CAPTION + NEVER_SPENT * any("*" in "".join(row) for row in rows)
     header, groups = ["recommender", "λ", name, "λ", name], ["", "PFAR", "PFAR", "FAR", "FAR"]
     return (
         [TextTable(f"Table 1: {name} in %, and its relative gain (Liu and Burke)", header, rows, groups, note)]
@@ -121,3 +139,35 @@ def _figures(row: dict | None) -> tuple[str, str]:
     if not row:
         return "–", "–"
     return f"{row['lambda']:.3g}{'' if row['reached'] else '*'}", f"{100 * row['apcr']:.2f} ({100 * row['gain']:+.2f})"
+
+
+def noise_table(run: Run, cells: list[Cell]) -> TextTable:
+    """The papers' unfairness beside the accuracy that each class of user keeps."""
+    record, means = run.record, statistic(run)
+    columns = [(record.accuracy_metric, segment) for segment in ("all", *classes(record))]
+    columns += [("unfairness", "all"), ("paper_unfairness", "all")]
+    rows = [
+        [noise_name(cell), *(number(means.get((cell, segment, metric))) for metric, segment in columns)]
+        for cell in cells
+    ]
+    header, groups = ["noise", *(segment for _, segment in columns)], ["", *(metric for metric, _ in columns)]
+    return TextTable("Noise, by class of user", header, rows, groups)
+
+
+def coverage_table(run: Run, most_rows: int) -> TextTable | None:
+    """The slides' measure for each noise setting."""
+    found = run.budget.filter(pl.col("reranker").is_in(["far", "pfar"]), segment="all").drop_nulls("apcr")
+    rows = [
+        [
+            f"{row['reranker']}, noise {noise_name(Cell(row['noise'], row['scale']))}",
+            f"{row['lambda']:.3g}{'' if row['reached'] else '*'}",
+            *(number(row[name]) for name in ("base_apcr", "apcr")),
+            percent(row["gain"]),
+        ]
+        for row in found.head(most_rows).iter_rows(named=True)
+    ]
+    note = BUDGET_CAPTION + NEVER_SPENT * (not found["reached"].all())
+    note += f" {len(rows)} of {len(found)} rows; budget.parquet has all." * (len(rows) < len(found))
+    title = f"APCR for {budget_text(run.record.budget)} of {run.record.accuracy_metric}, on top of each noise"
+    header = ["re-ranker", "lambda", "APCR before", "after", "gain"]
+    return TextTable(title, header, rows, note=note) if (found["noise"] != "none").any() else None

@@ -44,6 +44,14 @@ class MetricFacts(BaseModel):
     per_user: bool = True  # False for those across lists, which have segment `all` alone and no interval
 
 
+class PolicyFacts(BaseModel):
+    description: str = ""
+    goal: str | None = None  # the metric that it aims at
+    assumes: str = ""
+    needs_rounds: bool = False  # whether its gain takes many visits by one user
+    exportable: bool = False
+
+
 class Definitions(BaseModel):
     """What must be equal for two runs' metrics to mean the same."""
 
@@ -77,6 +85,8 @@ class Record(BaseModel):
     cells: list[Cell]  # always with the baseline, and each noise setting without re-ranking
     automatic: list[str] = []  # kinds of noise and re-ranker whose grid was `auto`
     metrics: dict[str, MetricFacts]
+    policies: dict[str, PolicyFacts] = {}  # by the name in the noise or reranker column
+    policy_notes: list[str] = []  # such as a quota that cannot be met
     segments: list[str]  # all, the classes that have users, then attribute=value
     attributes: list[str] = []  # their columns in users/ and population.parquet
     data: DataFacts

@@ -129,6 +129,10 @@ class Run:
     def scan_providers(self) -> pl.LazyFrame:
         return self._scan(["providers.parquet"])
 
+    def scan(self, name: str) -> pl.LazyFrame:
+        """As `table`, for one that may be too large to read whole."""
+        return self._scan([f"{name}.parquet"])
+
     def _scan(self, names: list[str]) -> pl.LazyFrame:
         paths = [self.folder.path(name) for name in names]
         if self.folder.is_local:

@@ -1,0 +1,111 @@
+"""What a run found, in sentences that the terminal and the page share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from distfair import components
+from distfair.cells import BASELINE, Cell
+from distfair.display.formats import number
+from distfair.report import words
+from distfair.runs.record import Record
+from distfair.runs.run import Run, is_cell
+from distfair.statistics.advice import gap_sentences
+
+
+class Finding(NamedTuple):
+    topic: str
+    figure: str  # the start of its sentence, which the page shows large
+    rest: str
+    more: Sequence[str] = ()
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.figure} {self.rest}"
+
+
+def decision_rows(run: Run) -> list[dict[str, Any]]:
+    return run.decision.to_dicts() if run.has("decision") else []
+
+
+def policies(record: Record) -> dict[str, str]:
+    """What each of the run's policies does. The first release did not record that."""
+    names = dict.fromkeys(name for cell in record.cells for name in words.policies_of(cell))
+    if record.policies:
+        return {name: record.policies[name].description if name in record.policies else "" for name in names}
+    return {
+        name: (components.policy_facts(name, record.definitions.rounds) or {}).get("description", "") for name in names
+    }
+
+
+def described(cell: Cell, descriptions: dict[str, str]) -> str:
+    return " ".join(filter(None, (descriptions.get(name) for name in words.policies_of(cell))))
+
+
+def overall(run: Run, cell: Cell = BASELINE) -> dict[str, float]:
+    """Each metric's mean over all users, where it is defined."""
+    return dict(run.summary.filter(is_cell(cell), segment="all").drop_nulls("mean").select("metric", "mean").rows())
+
+
+def best_served(record: Record) -> str:
+    """Whom top_provider_share is of."""
+    providers = record.data.providers
+    if providers <= 100:
+        return f"the best served of {providers:,} providers"
+    return f"the top 1% of providers ({math.ceil(providers / 100):,} of {providers:,})"
+
+
+def findings(run: Run) -> list[Finding]:
+    """Of the unchanged lists."""
+    means = overall(run)
+    found = (_providers(run, means), _groups(run), _items(means), _accuracy(run, means))
+    return [finding for finding in found if finding]
+
+
+def _providers(run: Run, means: dict[str, float]) -> Finding | None:
+    if "provider_gini" not in means:
+        return None
+    gini, scale = f"{means['provider_gini']:.3f}", "0 if all get the same, 1 if one gets all"
+    if "top_provider_share" not in means:
+        return Finding("Providers", gini, f"is the inequality between providers: {scale}.")
+    unseen = 1 - means["providers_shown"]
+    more = [f"{words.share(unseen)} of providers get none."] if unseen > 0 else []
+    more.append(f"Inequality is {gini} ({scale}).")
+    top = words.share(means["top_provider_share"])
+    return Finding("Providers", top, f"of attention goes to {best_served(run.record)}.", more)
+
+
+def _groups(run: Run) -> Finding | None:
+    """The group that is most short of its demand, if the shortfall is beyond chance."""
+    if not run.has("groups"):
+        return None
+    groups = run.table("groups").filter(is_cell(BASELINE), pl.col("providers") > 0).drop_nulls("ratio_high")
+    if groups.is_empty():
+        return None
+    short = groups.filter(pl.col("ratio_high") < 1).sort(pl.col("exposure") - pl.col("demand"), "group")
+    if short.is_empty():
+        return Finding(
+            "Groups", "No group", "of providers clearly gets less attention than its share of users' choices."
+        )
+    row = short.row(0, named=True)
+    who, demand = words.shortened(row["group"]), words.share(row["demand"])
+    rest = f"of attention goes to providers with {who}, although {demand} of users' choices do."
+    return Finding("Groups", words.share(row["exposure"]), rest)
+
+
+def _items(means: dict[str, float]) -> Finding | None:
+    if "catalog_coverage" not in means:
+        return None
+    return Finding("Items", words.share(means["catalog_coverage"]), "of all items appear in at least one list.")
+
+
+def _accuracy(run: Run, means: dict[str, float]) -> Finding | None:
+    record = run.record
+    if "ndcg" not in means:
+        return None
+    gaps = gap_sentences(run.table("gaps"), record) if run.has("gaps") else []
+    if not gaps and run.has("gaps") and len(record.segments) > 1:
+        gaps = ["No group of users is clearly served worse than the others."]
+    return Finding("Users", number(means["ndcg"]), "is the accuracy, where 1 would put all their choices on top.", gaps)

@@ -1,0 +1,65 @@
+"""A night of the gate: its verdict, each rule, and the trend."""
+
+import polars as pl
+
+from distfair.display.formats import percent
+from distfair.gate.trend import trend_of
+from distfair.report import words
+from distfair.report.charts import Axis, Chart, Figure, Series, numbers
+from distfair.report.parts import Entry, Section, Table, Template, Text
+from distfair.runs.record import Record
+from distfair.runs.run import Run
+from distfair.runs.verdict import RuleResult, Verdict
+
+MOST_CHARTS = 4
+OUTCOMES = {
+    "passed": "The nightly check passed",
+    "failed": "The nightly check failed",
+    "accepted": "This run was accepted as the new standard",
+}
+
+
+def section(run: Run, verdict: Verdict) -> Section:
+    record, lines = run.record, [line.removeprefix("FAILED: ") for line in verdict.lines()]
+    values = {"failed": verdict.outcome == "failed", "headline": OUTCOMES[verdict.outcome], "lines": lines}
+    parts: list = [Template("verdict", values)]
+    if verdict.rules:
+        header: list[Text] = ["Rule", "Result", "Baseline", "This run", "Change", "Smallest drop it could catch"]
+        parts.append(Table("rules", "The rules", header, [_rule(rule, record) for rule in verdict.rules]))
+    nights = trend_of(run).drop_nulls("mean")
+    if nights["night"].n_unique() > 1:
+        metrics = nights["metric"].unique(maintain_order=True).head(MOST_CHARTS)
+        parts.append(
+            Figure("trend", [_trend(nights.filter(metric=metric), metric, record) for metric in metrics], 2, 280)
+        )
+    return Section("night", "Nightly check", "", parts)
+
+
+def _rule(rule: RuleResult, record: Record) -> list[Text]:
+    write = words.writer(rule.metric)
+    weakest = f"{rule.weakest_drop:.1%} {rule.weakest_place}" if rule.weakest_drop is not None else ""
+    return [
+        Entry(words.metric_name(rule.metric, record), f"{rule.metric}: {rule.limit}"),
+        Entry("Passed" if rule.passed else "Failed", rule.place, "good" if rule.passed else "bad"),
+        *("–" if value is None else write(value) for value in (rule.before, rule.after)),
+        percent(rule.change),
+        "–" if rule.smallest_drop is None else Entry(f"{rule.smallest_drop:.1%}", weakest),
+    ]
+
+
+def _trend(nights: pl.DataFrame, metric: str, record: Record) -> Chart:
+    nights = nights.with_row_index("at").with_columns(label=pl.format("{} {}", "night", "gate"))
+
+    def series(name: str, rows: pl.DataFrame) -> Series:
+        return Series(name, numbers(rows["at"]), numbers(rows["mean"].to_numpy()), labels=rows["label"].to_list())
+
+    line, failed = series("", nights), series("failed the check", nights.filter(gate="failed"))
+    line.spread = [numbers(nights[end].to_numpy()) for end in ("ci_low", "ci_high")]
+    failed.style, failed.colour = "dots", "bad"
+    name = words.metric_name(metric, record)
+    return Chart(
+        f"{name}, night by night ({record.metrics[metric].better} is better)",
+        Axis("Night", names=[f"{night:%b} {night.day}" for night in nights["night"]]),
+        Axis(name, percent=metric in words.SHARES),
+        [line, failed] if failed.x else [line],
+    )
