@@ -14,7 +14,16 @@ from numba.extending import is_jitted
 from distfair.compute import kernels
 
 WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 64
-_DTYPES = {torch.float32: "<f4", torch.float64: "<f8", torch.int32: "<i4", torch.uint32: "<u4", torch.int64: "<i8"}
+DTYPES = {
+    torch.float32: "<f4",
+    torch.float64: "<f8",
+    torch.int32: "<i4",
+    torch.uint32: "<u4",
+    torch.int64: "<i8",
+    torch.int8: "|i1",
+    torch.uint8: "|u1",
+    torch.bool: "|b1",
+}
 _launching = threading.Lock()
 
 # numba-cuda 0.30 looks up this alias, which NumPy 2.5 removed.
@@ -78,7 +87,7 @@ def _launcher(function: Callable[..., None], stream: int) -> Any:
 @lru_cache(4096)
 def _view(address: int, shape: torch.Size, dtype: torch.dtype) -> Any:
     """Slow to make, and torch hands out the same addresses batch after batch."""
-    interface = {"shape": tuple(shape), "typestr": _DTYPES[dtype], "data": (address, False), "version": 2}
+    interface = {"shape": tuple(shape), "typestr": DTYPES[dtype], "data": (address, False), "version": 2}
     return cuda.from_cuda_array_interface(interface, sync=False)
 
 

@@ -20,9 +20,7 @@ def descending(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     if flat.is_cuda and short:
         on_gpu().sort_by_counting(flat, ranked, order, rank)
     elif flat.is_cuda:
-        keys = torch.empty_like(flat, dtype=torch.int64)
-        _pack(flat.view(torch.int32), keys)
-        _unpack(keys.sort().values, flat, ranked, order, rank)
+        sort_by_keys(flat, ranked, order, rank)
     else:
         keys = torch.empty_like(flat, dtype=torch.int32 if short else torch.int64)
         if short:
@@ -32,6 +30,12 @@ def descending(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         keys.numpy().sort()
         _unpack_and_mend(keys, (flat.shape[1] - 1).bit_length(), flat, ranked, order, rank)
     return ranked.view_as(scores), order.view_as(scores), rank.view_as(scores)
+
+
+def sort_by_keys(scores: Tensor, ranked: Tensor, order: Tensor, rank: Tensor) -> None:
+    keys = torch.empty_like(scores, dtype=torch.int64)
+    _pack(scores.view(torch.int32), keys)
+    _unpack(keys.sort().values, scores, ranked, order, rank)
 
 
 @kernel

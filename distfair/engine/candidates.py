@@ -64,7 +64,7 @@ def hide(scores: Tensor, history: CSR) -> Tensor:
 
 def best_of(scores: Tensor, wanted: int) -> Candidates:
     """From a score for each item."""
-    return _checked(_best_on_gpu(scores, wanted) if scores.is_cuda else best_of_dense(scores, wanted))
+    return _checked(best_on_gpu(scores, wanted) if scores.is_cuda else best_of_dense(scores, wanted))
 
 
 def best_given(scores: CSR, wanted: int, device: torch.device) -> Candidates:
@@ -97,7 +97,7 @@ def _checked(best: Best) -> Candidates:
     return Candidates(*best)
 
 
-def _best_on_gpu(scores: Tensor, wanted: int) -> Best:
+def best_on_gpu(scores: Tensor, wanted: int) -> Best:
     if wanted > scores.shape[1]:
         scores = torch.nn.functional.pad(scores, (0, wanted - scores.shape[1]), value=-torch.inf)
     top = scores.topk(wanted, sorted=False).values  # NaN counts as the largest.
