@@ -1,22 +1,38 @@
 """A distributed batch evaluator of fairness in recommendations."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from distfair.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from distfair.api import Result, compare, evaluate, open_run, recommend, rerank, run
+    from distfair.api import Measures, Result, audit, compare, evaluate, open_run, recommend, rerank, run
+    from distfair.execution.session import Session
+    from distfair.serving.policy import load_policy
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "Result", "RunError", "compare", "evaluate", "open_run", "recommend", "rerank", "run"]
+__version__ = "0.2.0"
+__all__ = [
+    "InputError",
+    "Measures",
+    "Result",
+    "RunError",
+    "Session",
+    "audit",
+    "compare",
+    "evaluate",
+    "load_policy",
+    "open_run",
+    "recommend",
+    "rerank",
+    "run",
+]
+_HOMES = {"Session": "distfair.execution.session", "load_policy": "distfair.serving.policy"}
 
 
 def __getattr__(name: str) -> Any:
-    # The API imports torch, which `distfair --help` should not wait for.
+    # The API imports torch, which neither `distfair --help` nor a server of policies should wait for.
     if name in __all__:
-        from distfair import api
-
-        return getattr(api, name)
+        return getattr(importlib.import_module(_HOMES.get(name, "distfair.api")), name)
     raise AttributeError(f"module 'distfair' has no attribute {name!r}")
 
 

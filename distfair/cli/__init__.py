@@ -20,7 +20,7 @@ BAD_INPUT, RUN_FAILED = 2, 3
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(starting.demo, starting.init, jobs.run, jobs.train, jobs.recommend),
+    *(starting.demo, starting.init, jobs.run, jobs.audit, jobs.train, jobs.recommend),
     *(runs.report, comparing.compare, comparing.trend, comparing.accept, runs.track),
 ):
     app.command()(command)
@@ -61,18 +61,24 @@ def main() -> None:
     except jobs.GateFailed:
         sys.exit(1)
     except _Stopped as stop:
-        _fail(f"stopped by {stop}. Run the same command to resume.", RUN_FAILED)
+        _say(f"stopped by {stop}. Run the same command to resume.")
+        sys.stdout.flush()
+        os._exit(RUN_FAILED)  # Threads may be deep in native code, under which Python cannot shut down in order.
     except InputError as error:
         _fail(str(error), BAD_INPUT)
     except (RunError, OSError, MemoryError) as error:
         _fail(str(error) or "out of memory", RUN_FAILED)
-    except Exception as error:
+    except BaseException as error:  # Polars' panics are no Exception.
         _fail(f"{error!r}. This is a fault in distfair; DISTFAIR_DEBUG=1 shows where.", RUN_FAILED)
 
 
 def _fail(message: str, code: int) -> None:
+    _say(message)
+    sys.exit(code)
+
+
+def _say(message: str) -> None:
     if os.environ.get("DISTFAIR_DEBUG"):
         print(redact(traceback.format_exc()), file=sys.stderr)
     line = "".join(letter if letter.isprintable() else " " for letter in redact(message))
-    print(f"distfair: {line}", file=sys.stderr)
-    sys.exit(code)
+    print(f"distfair: {line}", file=sys.stderr, flush=True)

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,7 +28,11 @@ class GateFailed(Exception):
 
 
 def job_from(
-    job: str, providers: str | None, assignments: list[str] | None, workers: str | None = None, no_track: bool = False
+    job: str | dict,
+    providers: str | None,
+    assignments: list[str] | None,
+    workers: str | None = None,
+    no_track: bool = False,
 ) -> "Job":
     from distfair.job.load import load_job, overrides_of, parse_assignments
 
@@ -59,28 +64,51 @@ def run(
     if not dry_run:
         execute(checked, out)
         return
-    from distfair.planning.estimate import estimate
+    from distfair.pipeline.dry_run import dry_run as estimate
     from distfair.report.overview import data_lines, labelled
 
-    facts, lines = estimate(checked)
+    facts, lines = estimate(checked, out)
     show(labelled([*data_lines(facts), *lines]))
 
 
+def audit(
+    served: Annotated[str, typer.Argument(help="A log of user, item, position, and a request id or a time.")],
+    truth: Annotated[str | None, typer.Option(metavar="FILE", help="What users went on to choose.")] = None,
+    providers: Providers = None,
+    users: Annotated[str | None, typer.Option(metavar="FILE", help="Users' attributes, for segments.")] = None,
+    history: Annotated[str | None, typer.Option(metavar="FILE", help="What users had chosen before.")] = None,
+    assignments: Set = None,
+    out: Out = None,
+    workers: Workers = None,
+    no_track: NoTrack = False,
+) -> None:
+    """Measure a log of the lists that were served."""
+    tables = {"served": served, "truth": truth, "users": users, "history": history}
+    job = {"name": "audit", "data": {role: path for role, path in tables.items() if path}}
+    execute(job_from(job, providers, assignments, workers, no_track), out)
+
+
 def execute(job: "Job", out: str | None, generated: bool = False) -> None:
-    from distfair import pipeline
-    from distfair.report.overview import labelled, overview
-    from distfair.report.page import PAGE_FILE
     from distfair.tracking import store
 
-    def show_results(run: "Run") -> None:
-        show(*overview(run), labelled([("Results", run.folder.shown), ("Report", f"{run.folder.shown}/{PAGE_FILE}")]))
+    # MLflow takes seconds to start, so it does that while the rest is imported.
+    with store.warmed_up(store.uri_of(job)) if job.tracking.enabled else nullcontext():
+        from distfair.pipeline import run as pipeline
+        from distfair.report.overview import labelled, overview
+        from distfair.report.page import PAGE_FILE
 
-    finished, problem = pipeline.execute(job, out, show_results, generated)
+        def show_results(run: "Run") -> None:
+            places = [("Results", run.folder.shown), ("Report", f"{run.folder.shown}/{PAGE_FILE}")]
+            show(*overview(run), labelled(places))
+
+        finished = pipeline.execute(job, out, show_results, generated=generated)
+    problem, folder = finished.tracking_error, shlex.quote(finished.folder.shown)
     if finished.mlflow_run and not problem:
-        print(f"MLflow     {store.how_to_open(store.uri_of(job))}")
-    later = (
-        f"{problem}. The results are safe; send them later with: distfair track {shlex.quote(finished.folder.shown)}"
-    )
+        show(
+            "MLflow     "
+            + store.how_to_open(store.uri_of(job), finished.mlflow_experiment).replace("\n", "\n" + " " * 11)
+        )
+    later = f"{problem}. The results are safe; send them later with: distfair track {folder}"
     if finished.record.gate and finished.record.gate.outcome == "failed":
         if problem:
             typer.echo(f"distfair: {later}", err=True)
@@ -92,33 +120,37 @@ def execute(job: "Job", out: str | None, generated: bool = False) -> None:
 def train(job: JobArgument, assignments: Set = None, out: Out = None) -> None:
     """Only train and save the model."""
     checked = job_from(job, None, assignments)
-    from distfair.data.dataset import Dataset
-    from distfair.models import obtain
+    if checked.models or checked.data.served or checked.model.form != "kind":
+        raise InputError(f"{job}: names no single model to train. Give model.kind, and nothing in its place.")
+    from distfair.pipeline.training import train_alone
     from distfair.report.overview import data_lines, labelled, model_lines
     from distfair.storage.folder import Folder
 
-    if checked.model.path or checked.model.scores:
-        raise InputError(f"{job}: model: names something that needs no training. Give model.kind instead.")
-    dataset = Dataset(checked)
-    model = obtain.train(dataset, Folder(out) if out else None)
-    show(labelled([*data_lines(dataset.facts), *model_lines(model.facts), ("Saved", str(model.facts.location))]))
+    facts, model = train_alone(checked, Folder(out) if out else None)
+    show(labelled([*data_lines(facts), *model_lines(model.facts), ("Saved", str(model.facts.location))]))
 
 
 def recommend(
     job: JobArgument,
     cell: Annotated[str, typer.Option(help="The setting, as a run prints it: far:0.2, or gaussian:0.5,far:0.2.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="A name that ends in .parquet or .csv.")],
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="A name that ends in .parquet or .csv, or in / for a folder.")
+    ],
     providers: Providers = None,
     assignments: Set = None,
+    workers: Workers = None,
 ) -> None:
     """Write the lists of one setting: user, round, rank, item, score."""
     from distfair.job.load import load_cell
 
-    if not out.lower().endswith((".parquet", ".csv")):
-        raise InputError(f"--out {out}: lists are written as Parquet or CSV. End the name in .parquet or .csv.")
-    checked, setting = job_from(job, providers, assignments), load_cell(cell)
-    from distfair.api import recommending
+    if not out.lower().endswith((".parquet", ".csv", "/")):
+        raise InputError(f"--out {out}: lists are written as Parquet or CSV. End the name in .parquet, .csv or /.")
+    checked, setting = job_from(job, providers, assignments, workers), load_cell(cell)
+    from distfair.pipeline.lists import evaluation_for, write_lists
     from distfair.storage.folder import Folder
 
-    rows = recommending.write(recommending.lists(recommending.for_cell(checked, setting), setting), out)
+    if out.endswith("/") and Folder(out).names():
+        raise InputError(f"--out {out}: holds files already. Choose a new or empty folder.")
+    with evaluation_for(checked, setting, checked.runs_folder) as evaluation:
+        rows = write_lists(evaluation, setting, out)
     show(f"Wrote {rows:,} rows for {setting} to {Folder(out).shown}")

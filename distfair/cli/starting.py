@@ -37,7 +37,7 @@ evaluate: {{rounds: 100, candidates: 100, k: 10, budget: 0.05}}
 # Without a sweep, each policy that suits the model is tried alone. With one, each noise meets each re-ranker.
 # sweep:
 #   noise: [none, {{kind: gumbel, scale: [0.1, 0.3]}}]
-#   rerank: [none, {{kind: far, lambda: auto}}, {{kind: equity, lambda: auto}}]
+#   rerank: [none, {{kind: far, lambda: auto}}, {{kind: balance, lambda: auto}}]
 """
 
 
@@ -91,11 +91,14 @@ def init(
             lines.append(
                 "# min_rating: 4  # ratings run from {:g} to {:g}; all count unless this is set".format(*found.ratings)
             )
-        lines += [
-            f"min_user_items: {found.min_user_items}",
-            f"heldout_users: {found.heldout_users}  # a share or a count, for validation and for test each",
-        ]
-        model = "  kind: mult-vae  # or item-knn, user-knn, wrmf, rank-als, popularity"
+        if found.has_times:
+            lines.append("split: {by: time, share: 0.1}  # the latest tenth is truth; or {by: last}, or {by: users}")
+        else:
+            lines += [
+                f"min_user_items: {found.min_user_items}",
+                f"heldout_users: {found.heldout_users}  # a share or a count, for validation and for test each",
+            ]
+        model = "  kind: mult-vae  # or ease, item-knn, user-knn, wrmf, rank-als, popularity"
     owners = (
         f"  providers: {quoted(job.data.providers.path)}"
         if job.data.providers

@@ -1,14 +1,20 @@
 """A first look at a table, for writing a job that suits it."""
 
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
-from distfair.data.ids import Table
-from distfair.data.interactions import read_interactions
-from distfair.data.providers import read_providers
+from distfair.data.buckets import Bucket, BucketStage
+from distfair.data.census import USUAL_MIN_USER_ITEMS
+from distfair.data.inputs import Call, open_providers
+from distfair.data.ownership import ProviderTable
+from distfair.data.pieces import PieceSorter
+from distfair.data.prepared import prepare_table
+from distfair.data.workspace import workspace_for
+from distfair.execution.session import Session
 from distfair.job.data import Data
-from distfair.runs.record import DataFacts
+from distfair.reading.table import open_table
 
 # With fewer users than this, a share could leave validation or test empty.
 FEW_USERS = 200
@@ -21,20 +27,31 @@ class Survey(NamedTuple):
     users: int
     items: int
     ratings: tuple[float, float] | None  # their range, if they vary
+    has_times: bool
     min_user_items: int
     heldout_users: float
 
 
+class _UsersBySize(BucketStage[np.ndarray]):
+    combine = staticmethod(np.add)
+
+    def compute(self, bucket: Bucket) -> np.ndarray:
+        return np.bincount(bucket.tables[""].sizes.clip(max=USUAL_MIN_USER_ITEMS), minlength=USUAL_MIN_USER_ITEMS + 1)
+
+
 def survey(data: Data) -> Survey:
     assert data.interactions
-    next(iter(table := Table(data.interactions, "survey", {}, DataFacts())))
-    role = "scores" if "score" in table.columns and "rating" not in table.columns else "interactions"
-    found = read_interactions("survey", data.interactions, data, DataFacts())
+    table = open_table(data.interactions, "survey")
+    role = "scores" if {"score", "rank"} & table.columns.keys() and "rating" not in table.columns else "interactions"
     if data.providers:
-        read_providers(data.providers, data, DataFacts())
-    values, sizes = found.rows.values, found.rows.sizes
-    ratings = (float(values.min()), float(values.max())) if np.ptp(values) else None
-    least = min(data.min_user_items, int(sizes.max()))
-    active = int((sizes >= least).sum())
-    heldout = data.heldout_users if active >= FEW_USERS else max(active // 5, 1)
-    return Survey(role, table.columns, found.account.read, len(found.users), len(found.items), ratings, least, heldout)
+        ProviderTable.read(open_providers(data, Call()), [])
+    with closing(Session(workers=0)) as session, workspace_for([table], session, None) as workspace:
+        prepared = prepare_table(table, PieceSorter(role, 0), workspace)
+        by_size = _UsersBySize({"": prepared.users_only()}, workspace).total(workspace)
+    contents, least = prepared.contents, int(np.flatnonzero(by_size)[-1])
+    low, high = contents.ranges.get("rating", (1, 1))
+    heldout = data.heldout_users if by_size[least] >= FEW_USERS else max(int(by_size[least]) // 5, 1)
+    sizes = contents.counts.read, int(by_size.sum()), len(contents.items)
+    first, last = contents.ranges.get("time", (0, 0))
+    has_times = role == "interactions" and table.dated_times and first < last
+    return Survey(role, table.columns, *sizes, (low, high) if low < high else None, has_times, least, heldout)

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from distfair.errors import InputError
+
 _DATE = re.compile(r"\{(date|yesterday)(?::([^}]*))?\}")
 
 
@@ -17,22 +19,35 @@ class Section(BaseModel):
     )
 
 
+class DatedPath(str):
+    """A path that was written with `{date}` or `{yesterday}`."""
+
+
+def tonight() -> datetime.date:
+    given = os.environ.get("DISTFAIR_DATE")
+    try:
+        return datetime.date.fromisoformat(given) if given else datetime.date.today()
+    except ValueError:
+        raise InputError(f"DISTFAIR_DATE: {given!r} is no date. Write it as 2027-03-01.") from None
+
+
 def with_dates(text: str) -> str:
     """Fill in `{date}` and `{yesterday}`, each with an optional format, as in `{date:%Y/%m/%d}`."""
-    given = os.environ.get("DISTFAIR_DATE")
-    today = datetime.date.fromisoformat(given) if given else datetime.date.today()
-    days = {"date": today, "yesterday": today - datetime.timedelta(days=1)}
-    return _DATE.sub(lambda match: days[match[1]].strftime(match[2] or "%Y-%m-%d"), text)
+
+    def filled(match: re.Match[str]) -> str:
+        return (tonight() - datetime.timedelta(days=match[1] == "yesterday")).strftime(match[2] or "%Y-%m-%d")
+
+    return _DATE.sub(filled, text)
 
 
 def resolve(text: str, info: ValidationInfo) -> str:
     """A URI as it is; a path made absolute, from the job file's folder."""
     if not text.strip():
         raise ValueError("is empty; give a path")
-    text = with_dates(text)
-    if re.match(r"[a-zA-Z][\w+.-]+:/", text):
-        return text
-    return os.path.normpath(Path((info.context or {}).get("base", "")).absolute() / Path(text).expanduser())
+    path = with_dates(text)
+    if not re.match(r"[a-zA-Z][\w+.-]+:/", path):
+        path = os.path.normpath(Path((info.context or {}).get("base", "")).absolute() / Path(path).expanduser())
+    return DatedPath(path) if isinstance(text, DatedPath) or _DATE.search(text) else path
 
 
 def _path_as_text(value: Any) -> Any:

@@ -80,10 +80,22 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def validate(schema: type[Schema], content: Mapping[str, Any], origin: str, base: Path) -> Schema:
+    from_file = origin.lower().endswith(JOB_SUFFIXES) and _is_plain(content)
     try:
-        return schema.model_validate(content, context={"base": base})
+        return schema.model_validate(content, context={"base": base, "from_file": from_file})
     except ValidationError as error:
         raise InputError(redact(f"{origin}: {_explain(error, schema, content)}")) from None
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether YAML could have written it. Python may have put a frame or a dictionary of ids into a file's job."""
+    if isinstance(value, Mapping):
+        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
+    return (
+        all(map(_is_plain, value))
+        if isinstance(value, list)
+        else isinstance(value, str | float | int | os.PathLike | None)
+    )
 
 
 class _Loader(yaml.SafeLoader):

@@ -48,6 +48,8 @@ class Run:
     def __init__(self, folder: Folder, record: Record) -> None:
         self.folder, self.record = folder, record
         self.mlflow_run: str | None = None  # the parent run's id, once it has been sent
+        self.mlflow_experiment: str | None = None
+        self.tracking_error: str | None = None  # why it could not be sent
 
     @classmethod
     def open(cls, location: Folder | str | os.PathLike[str]) -> Self:
@@ -77,7 +79,7 @@ class Run:
 
     @cached_property
     def population(self) -> pl.DataFrame:
-        """A row for each user, in a stable random order: user, class, attributes, interactions, tau, fold."""
+        """A row for each user, in a stable random order: user, class, attributes, history, interactions, tau, fold."""
         return self.table("population")
 
     @cached_property
@@ -97,8 +99,38 @@ class Run:
 
     @cached_property
     def decision(self) -> pl.DataFrame:
-        """For each goal, the best setting within the budget, with its gain and cost on users that did not choose it."""
+        """For each goal, the best setting within the budget, with its gain and its cost."""
         return self.table("decision")
+
+    @cached_property
+    def changes(self) -> pl.DataFrame:
+        """Each cell against the unchanged lists, with intervals, for each segment and headline metric."""
+        return self.table("changes")
+
+    @cached_property
+    def gaps(self) -> pl.DataFrame:
+        """Each segment against everyone else, for the unchanged lists and the decided settings."""
+        return self.table("gaps")
+
+    @cached_property
+    def groups(self) -> pl.DataFrame:
+        """Each group of providers' shares of exposure, of the catalogue and of demand."""
+        return self.table("groups")
+
+    @cached_property
+    def prices(self) -> pl.DataFrame:
+        """The cell columns, provider and price, for the policies that work across users."""
+        return self.table("prices")
+
+    @cached_property
+    def comparison(self) -> pl.DataFrame:
+        """Of a job with several models: each against the first."""
+        return self.table("comparison")
+
+    @cached_property
+    def models(self) -> dict[str, Self]:
+        """Of a job with several models: each one's own run."""
+        return {name: self.open(self.folder / f"models/{name}") for name in self.record.models}
 
     @cached_property
     def users(self) -> pl.DataFrame:
@@ -146,6 +178,8 @@ class Run:
         return f"{name}.parquet" in self.record.files
 
     def table(self, name: str) -> pl.DataFrame:
+        if self.record.models and name != "comparison":
+            raise InputError(f"{self.folder}: has several models, each with its own {name}. Open a folder in models/.")
         try:
             return pl.read_parquet(self.folder.read(f"{name}.parquet"))
         except (OSError, pl.exceptions.PolarsError):

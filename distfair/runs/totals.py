@@ -1,46 +1,54 @@
-"""Running sums over shards: all that the summary needs, in space that does not grow with users.
+"""Sums over shards: all that the tables need, in space that does not grow with users.
 
-Every sum is exact, so the order in which shards arrive cannot change a bit of it.
+Every sum is exact, so neither the order in which shards arrive nor where they are merged can change a bit of it.
 """
 
-import numpy as np
-import torch
+from dataclasses import dataclass
+from typing import Self
 
-from distfair.compute.arrays import tensor
+import numpy as np
+
 from distfair.engine.exposure import Exposure
-from distfair.engine.moments import MOMENTS, Moments
+from distfair.engine.moments import Moments
 
 # A moment is split into a coarse part, which float64 adds exactly, and a whole number of fine steps.
 COARSE, FINE = 2.0**-10, 2.0**-52
 
 
+@dataclass(frozen=True)
 class Totals:
-    def __init__(self, segments: int, metrics: int, cells: int, items: int) -> None:
-        self.coarse = np.zeros((segments, MOMENTS, metrics, cells))
-        self.fine = np.zeros(self.coarse.shape, np.int64)
-        # Rows are handed out in order, so the pages of items that no list held are never touched.
-        self.row_of_item, self.used = np.full(items, -1), 0
-        self.item_sums = np.zeros((items, 2, cells), np.int64)
+    coarse: np.ndarray
+    fine: np.ndarray
+    exposure: Exposure | None = None
+    groups: np.ndarray | None = None  # the sums for groups of providers
 
-    def add(self, moments: Moments, exposure: Exposure | None) -> None:
-        coarse = np.round(moments.sums / COARSE) * COARSE
-        self.coarse[moments.segments] += coarse
-        self.fine[moments.segments] += np.round((moments.sums - coarse) / FINE).astype(np.int64)
-        if exposure:
-            self.add_exposure(exposure)
+    @classmethod
+    def of_shard(cls, moments: Moments, rows: int, exposure: Exposure | None, groups: np.ndarray | None = None) -> Self:
+        sums = np.zeros((rows, *moments.sums.shape[1:]))
+        sums[moments.segments] = moments.sums
+        coarse = np.round(sums / COARSE) * COARSE
+        return cls(coarse, np.round((sums - coarse) / FINE).astype(np.int64), exposure, groups)
 
-    def add_exposure(self, exposure: Exposure) -> None:
-        new = exposure.items[self.row_of_item[exposure.items] < 0]
-        self.row_of_item[new] = np.arange(self.used, self.used + len(new))
-        self.used += len(new)
-        sums = torch.from_numpy(self.item_sums)
-        sums.index_add_(0, torch.from_numpy(self.row_of_item[exposure.items]), tensor(exposure.sums, sums.device))
+    def add(self, other: "Totals") -> "Totals":
+        exposure = self.exposure and other.exposure and self.exposure.merged(other.exposure)
+        groups = None if self.groups is None else self.groups + other.groups
+        return Totals(self.coarse + other.coarse, self.fine + other.fine, exposure, groups)
 
     @property
     def moments(self) -> np.ndarray:
-        """[segments, 3, metrics, cells]: count, sum, sum of squares."""
+        """[rows, MOMENTS, metrics, cells]."""
         return self.coarse + self.fine * FINE
 
-    @property
-    def exposure(self) -> Exposure:
-        return Exposure(self.row_of_item.argsort()[len(self.row_of_item) - self.used :], self.item_sums[: self.used])
+    def arrays(self) -> dict[str, np.ndarray]:
+        groups = {} if self.groups is None else {"groups": self.groups}
+        return {
+            "coarse": self.coarse,
+            "fine": self.fine,
+            **(self.exposure._asdict() if self.exposure else {}),
+            **groups,
+        }
+
+    @classmethod
+    def of_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        exposure = Exposure(arrays["items"], arrays["sums"]) if "sums" in arrays else None
+        return cls(arrays["coarse"], arrays["fine"], exposure, arrays.get("groups"))

@@ -1,6 +1,7 @@
 """Mistakes that evaluators are known for. tests/core and tests/data hold those that concern one layer alone."""
 
 import math
+import re
 
 import polars as pl
 import pytest
@@ -32,6 +33,34 @@ def test_a_user_with_no_list_counts_as_a_miss_and_one_with_no_truth_does_not_cou
     assert found.summary.filter(segment="all", metric="ndcg").select("mean", "n").row(0) == (0.5, 2)
 
 
+def test_no_user_vanishes_and_having_no_list_is_not_fair():
+    lists = table("user item rank", (1, 7, 1), (1, 8, 2))
+    found = distfair.evaluate(lists, truth=TRUTH, scores=SCORES)
+    assert values(found, "unfairness")[1] is None and values(found, "ndcg") == [1, 0]
+    with pytest.raises(distfair.InputError, match="no score for user '3'"):
+        distfair.evaluate(lists.vstack(table("user item rank", (3, 7, 1))), truth=TRUTH, scores=SCORES)
+    reranked = distfair.rerank(SCORES, "none", history=table("user item", (1, 7)))
+    assert reranked.select("user", "item").rows() == [(1, 8), (1, 9), (2, 9), (2, 8), (2, 7)]
+
+
+def test_a_policy_that_needs_rounds_says_so_when_it_gets_one(capsys):
+    distfair.rerank(SCORES, "equity:0.4")
+    assert "more rounds" in capsys.readouterr().err
+
+
+def test_errors_of_a_call_speak_of_its_arguments():
+    calls = [
+        (lambda: distfair.rerank(SCORES, "far:1"), "Give providers"),
+        (lambda: distfair.evaluate(SCORES, k=0), "^k"),
+        (lambda: distfair.evaluate(SCORES, truth=TRUTH, min_rating=3), "remove min_rating"),
+        (lambda: distfair.evaluate(5), "^lists"),
+    ]
+    for call, words in calls:
+        with pytest.raises(distfair.InputError, match=words) as refusal:
+            call()
+        assert not re.search(r"job|data\.|evaluate\.|--", str(refusal.value))
+
+
 def test_repeated_truth_cannot_lift_ndcg_above_1():
     assert values(distfair.evaluate(SCORES, truth=pl.concat([TRUTH] * 3)), "ndcg") == [1, 0.5]
 
@@ -60,7 +89,7 @@ def test_an_item_without_a_provider_joins_none():
     found = distfair.evaluate(SCORES, providers=providers, k=1)
     assert values(found, "apcr") == [0, 0.5]
     assert found.providers["slots"].to_list() == [0, 1]
-    assert distfair.rerank(SCORES, "far:100", providers=providers).filter(user="1")["item"].to_list() == ["8", "9", "7"]
+    assert distfair.rerank(SCORES, "far:100", providers=providers).filter(user=1)["item"].to_list() == [8, 9, 7]
 
 
 @pytest.mark.parametrize("cell", ["far:-1", "far:nan", "far:much", "far"])

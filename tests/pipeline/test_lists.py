@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.sparse import csr_matrix
 
 import distfair
 from distfair.cells import CELL_COLUMNS
 from distfair.job.load import load_cell
-from distfair.models.matrices import binary
 from distfair.runs.run import is_cell
 
 
@@ -31,9 +31,9 @@ def test_the_written_lists_give_the_runs_own_metrics(project, finished, scores, 
     assert lists.columns == ["user", "round", "rank", "item", "score"]
     tables = {"truth": project.truth, "history": project.history, "providers": project.frames["providers"]}
     again = distfair.evaluate(lists, scores=scores, items=project.model.items, relevance="softmax", **tables)
-    assert_frame_equal(
-        again.users, finished.users.filter(chosen).select(again.users.columns).sort("user"), abs_tol=1e-6
-    )
+    # The run's popularity is that of its training users, whom `evaluate` does not have.
+    ours = again.users.drop("popularity")
+    assert_frame_equal(ours, finished.users.filter(chosen).select(ours.columns).sort("user"), abs_tol=1e-6)
 
     weights = 0.85 ** np.arange(5)
     lists = lists.with_columns(attention=(weights / weights.sum())[lists["rank"].to_numpy() - 1])
@@ -70,13 +70,17 @@ def test_ndcg_of_implicits_scores_equals_ranxs(project, monkeypatch):
     import ranx.metrics
     from implicit.cpu.als import AlternatingLeastSquares
 
-    history = project.dataset.test.history.compact()
-    matrix, model = binary(history.rows), AlternatingLeastSquares(8, random_state=0)
+    ids = [project.history[name].unique().sort() for name in ("user", "item")]
+    places = project.history.select(pl.all().rank("dense") - 1).to_numpy().T
+    matrix, model = (
+        csr_matrix((np.ones(places.shape[1], "f"), tuple(places))),
+        AlternatingLeastSquares(8, random_state=0),
+    )
     model.fit(matrix, show_progress=False)
     items, values = model.recommend(np.arange(matrix.shape[0]), matrix, N=30)
     columns = (
-        history.users.gather(np.arange(len(items)).repeat(30)),
-        history.items.gather(items.ravel()),
+        ids[0].gather(np.arange(len(items)).repeat(30)),
+        ids[1].gather(items.ravel()),
         values.ravel(),
     )
     scored = pl.DataFrame(dict(zip(["user_id", "item_id", "score"], columns, strict=True)))
@@ -101,3 +105,26 @@ def test_rerank_takes_and_evaluate_shows_any_frame(project, scores):
     assert after.users["apcr"].mean() > 1.2 * before.users["apcr"].mean()
     assert "<table" in after._repr_html_() and "providers_per_list" in repr(after)
     assert not any(Path().iterdir()), "neither writes a file"
+
+
+def test_frames_come_back_as_they_went_in():
+    scores = pl.DataFrame(
+        {"user": [10, 10, 9], "item": ["b", "a", "a"], "score": [1.0, 2, 3]},
+        {"user": pl.Int32, "item": pl.Categorical, "score": pl.Float64},
+    )
+    lists = distfair.rerank(scores, "none")
+    assert lists.select("user", "item").schema == scores.select("user", "item").schema
+    assert lists["user"].to_list() == [9, 10, 10]
+    assert distfair.evaluate(scores).users["user"].dtype == pl.Int32
+    as_pandas = distfair.rerank(scores.to_pandas(), "none")
+    assert as_pandas["user"].dtype == "int32" and as_pandas.to_dict("list") == lists.to_dict(as_series=False)
+
+
+def test_a_file_of_lists_keeps_ids_byte_for_byte(cli):
+    items = ["-5x", "=SUM(A1)", "cafe\u0301", "007"]
+    pl.DataFrame({"user": "@u\u0308", "item": items, "score": [4, 3, 2, 1]}).write_csv("scores.csv")
+    Path("job.yaml").write_text("model: {scores: scores.csv}\nevaluate: {rounds: 1}")
+    for out in ("lists.csv", "parts/"):
+        assert cli("recommend", "job.yaml", "--cell", "none", "--out", out).returncode == 0
+    for lists in (pl.read_csv("lists.csv", infer_schema=False), pl.read_parquet("parts")):
+        assert lists.select("user", "item").rows() == [("@u\u0308", item) for item in items]

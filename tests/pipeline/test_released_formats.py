@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import distfair
-from distfair.runs.ledger import is_intact
 from distfair.runs.record import FORMAT
+from distfair.storage.digests import file_digest
 from tests.support.project import REPOSITORY, assert_refused
 
 
@@ -20,7 +20,7 @@ def saved(request):
 
 def test_the_run_folder_opens_whole(saved, cli):
     run = distfair.open_run(saved / "run")
-    assert all(is_intact(run.folder, name, digest) for name, digest in run.record.files.items())
+    assert all(file_digest(run.folder, name) == digest for name, digest in run.record.files.items())
     assert len(run.users) == 60 * len(run.record.cells)
     for name in run.record.files:
         assert name.startswith("users/") or len(getattr(run, name.removesuffix(".parquet")))
@@ -29,8 +29,10 @@ def test_the_run_folder_opens_whole(saved, cli):
 
 
 def test_the_model_still_gives_the_saved_results(saved):
-    again, earlier = distfair.run(saved / "job.yaml", out="again"), distfair.open_run(saved / "run")
-    assert_frame_equal(again.users.select(earlier.users.columns), earlier.users, abs_tol=1e-5)
+    again, earlier = distfair.run(saved / "job.yaml", out="again", set={"data.users.min_size": 1}), distfair.open_run(saved / "run")
+    # Classes now come from the history alone.
+    columns = earlier.users.drop("class").columns
+    assert_frame_equal(again.users.select(columns), earlier.users.select(columns), abs_tol=1e-5)
 
 
 def test_a_later_format_is_refused(saved, cli):

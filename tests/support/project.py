@@ -1,14 +1,18 @@
 """A small job on generated data, and ways to check what comes of it."""
 
 import json
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import polars as pl
 
-from distfair.data.dataset import Dataset
+from distfair.data.datasets import dataset_for
+from distfair.data.gathering import TrainingSet
 from distfair.data.generated import generate
+from distfair.data.inputs import Call, ModelInputs, read_inputs
+from distfair.execution.session import Session
 from distfair.job.load import load_job
-from distfair.models import obtain
+from distfair.pipeline.training import train_alone
 from distfair.storage.folder import Folder
 
 REPOSITORY = Path(__file__).parents[2]
@@ -30,9 +34,9 @@ class Project:
         for name, frame in self.frames.items():
             frame.write_csv(folder / f"{name}.csv")
         self.data = {name: str(folder / f"{name}.csv") for name in self.frames} | {"heldout_users": 0.25}
-        self.dataset = Dataset(load_job({"data": self.data, "model": SMALL_VAE}))
-        self.model = obtain.train(self.dataset, Folder(folder / "model"))
-        self.history, self.truth = map(pairs, vars(self.dataset.test).values())
+        job = load_job({"data": self.data, "model": SMALL_VAE, "cluster": {"workers": 0}})
+        _, self.model = train_alone(job, Folder(folder / "model"))
+        self.history, self.truth = split_of(self.data)
 
     def job(self, **changes):
         """Mappings are merged into the job's sections, but for `model` and `sweep`, which are replaced."""
@@ -53,11 +57,31 @@ class Project:
         return str(Path(path).absolute())
 
 
-def pairs(interactions):
-    rows = interactions.rows
-    return pl.DataFrame(
-        {"user": interactions.users.gather(rows.row_of_entry), "item": interactions.items.gather(rows.columns)}
-    )
+@contextmanager
+def inputs_of(data, **model):
+    with closing(Session(workers=0)) as session:
+        checked = load_job({"data": data}).data
+        with read_inputs(checked, 0, {"": ModelInputs(**model)}, session, None, Call()) as inputs:
+            yield inputs
+
+
+def split_of(data):
+    """The evaluated users' history and truth, whatever items a model knows."""
+    with inputs_of(data) as inputs:
+        dataset = dataset_for(inputs, "")
+        shard = dataset.shards.load(slice(None))
+    users = pl.Series(shard.ids)
+    return [
+        pl.DataFrame({"user": users.gather(rows.row_of_entry), "item": dataset.items.gather(rows.columns)}).sort(
+            pl.all()
+        )
+        for rows in (shard.history, shard.truth)
+    ]
+
+
+def training_of(data):
+    with inputs_of(data, trained=True) as inputs:
+        return TrainingSet.of(inputs).gather()
 
 
 def assert_same_results(one, other):

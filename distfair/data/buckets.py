@@ -1,0 +1,86 @@
+"""A bucket: the users of a range of keys, with their rows from every table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, Generic
+
+import numpy as np
+import pyarrow as pa
+
+from distfair.compute import hardware
+from distfair.data.prepared import PreparedTable
+from distfair.data.store import ALL_KEYS, Block
+from distfair.data.user_rows import UserRows, concatenate, starts_of
+from distfair.data.workspace import Workspace
+from distfair.execution.stage import Result, Stage, WorkerContext
+
+# Values of all columns. Small enough for the processor's cache to help, and large enough to read in few calls.
+BUCKET_VALUES, LEAST_SHARED_VALUES = 2**22, 2**17
+SECONDS_PER_VALUE = 2e-8
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Users are told apart by their 64-bit keys. Even among a billion, two are unlikely to share one."""
+
+    number: int
+    keys: np.ndarray  # ascending
+    id_bytes: UserRows
+    tables: dict[str, UserRows]  # each has every user, most often in the order of the input's rows
+
+    @cached_property
+    def ids(self) -> pa.LargeStringArray:
+        return self.id_bytes.text()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+def read_bucket(number: int, keys: range, tables: Mapping[str, Sequence[Block]]) -> Bucket:
+    parts = {name: [block.read_keys(keys) for block in blocks] for name, blocks in tables.items()}
+    every = [part for found in parts.values() for part in found]
+    distinct, first, place = np.unique(
+        concatenate([part["key"] for part in every]), return_index=True, return_inverse=True
+    )
+    merged, done = {}, 0
+    for name, found in parts.items():
+        rows = concatenate([part["rows"] for part in found])
+        users, done = place[done : done + len(rows)], done + len(rows)
+        starts = starts_of(np.bincount(users, rows.sizes, len(distinct)).astype(np.int64))
+        merged[name] = UserRows(starts, (rows[np.argsort(users, kind="stable")] if len(found) > 1 else rows).columns)
+    return Bucket(number, distinct, concatenate([part["id"] for part in every])[first], merged)
+
+
+class BucketStage(Stage[int, Result], Generic[Result]):
+    """A pass over all users. Subclasses define `compute` and `combine`."""
+
+    def __init__(self, tables: Mapping[str, PreparedTable], workspace: Workspace) -> None:
+        self.blocks = {name: table.blocks for name, table in tables.items()}
+        self.location = workspace.tables and workspace.tables.absolute
+        layouts = (layout for blocks in self.blocks.values() for block in blocks for layout in block.layouts.items())
+        self.values = sum(int(np.prod(layout.shape)) for label, layout in layouts if label.startswith("rows."))
+        # No result depends on how many buckets there are.
+        self.buckets = max(
+            -(-self.values // BUCKET_VALUES), min(self.values // LEAST_SHARED_VALUES, hardware.cores()), 1
+        )
+
+    def reads(self) -> list[str] | None:
+        return [self.location] if self.location else None
+
+    def load(self, task: int) -> Bucket:
+        keys = range(ALL_KEYS * task // self.buckets, ALL_KEYS * (task + 1) // self.buckets)
+        return read_bucket(task, keys, self.blocks)
+
+    def start(self, worker: WorkerContext) -> Callable[[Bucket], Any]:
+        return self.compute
+
+    def compute(self, bucket: Bucket) -> Any:
+        raise NotImplementedError
+
+    def describe(self, task: int) -> str:
+        return f"bucket {task} of {self.buckets}"
+
+    def total(self, workspace: Workspace) -> Result:
+        assert self.combine
+        return reduce(self.combine, workspace.map(self, range(self.buckets), SECONDS_PER_VALUE * self.values))

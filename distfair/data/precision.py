@@ -1,0 +1,76 @@
+"""Scores as float32, in exactly the order of their float64 values and ranks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from distfair.compute.kernels import cpu_loop
+from distfair.data.pairs import SHORT
+from distfair.data.user_rows import UserRows
+
+# Scores are shifted where their differences would lose over ten bits, and scaled where these are outside this range.
+SHIFT_RATIO, TAME = 1024, 2.0**20
+# Tied scores move apart by at least this much, which keeps them clear of subnormal numbers.
+LEAST_STEP = 1e-30
+
+
+class Narrowed(NamedTuple):
+    """A score is `offset + unit · value`. Most users have an offset of 0 and a unit of 1."""
+
+    values: np.ndarray  # float32, for each row
+    offset: np.ndarray  # for each user
+    unit: np.ndarray
+
+
+def narrowed(rows: UserRows) -> Narrowed:
+    """From `score`, and a `rank` that breaks its ties."""
+    scores = rows.columns["score"]
+    found = Narrowed(*_shifted(rows.starts, scores))
+    ranks = rows.columns.get("rank")
+    if ranks is not None or scores.dtype != np.float32 or found.offset.any():
+        ranks = np.zeros(0) if ranks is None else ranks.astype(np.float64)
+        _separate(rows.starts, scores.astype(np.float64, copy=False), ranks, found.values)
+    return found
+
+
+@cpu_loop
+def _shifted(starts: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    values, offsets, units = np.empty(len(scores), np.float32), np.zeros(len(starts) - 1), np.ones(len(starts) - 1)
+    for user in range(len(starts) - 1):
+        own, kept = scores[starts[user] : starts[user + 1]], values[starts[user] : starts[user + 1]]
+        highest, lowest = -np.inf, np.inf
+        for score in own:
+            highest, lowest = max(highest, np.float64(score)), min(lowest, np.float64(score))
+        half_range = highest / 2 - lowest / 2
+        if len(own) and abs(highest) > (2 * SHIFT_RATIO * half_range if half_range else TAME):
+            offsets[user] = highest
+        if half_range > TAME or 0 < half_range < 1 / TAME:
+            units[user] = 2.0 ** (math.frexp(half_range)[1] - 1)
+        offset, unit = offsets[user], units[user]
+        for row in range(len(own)):
+            kept[row] = (own[row] - offset) / unit
+    return values, offsets, units
+
+
+@cpu_loop
+def _separate(starts: np.ndarray, scores: np.ndarray, ranks: np.ndarray, values: np.ndarray) -> None:
+    """Lower each value that ties with one that should come before it, by the least step."""
+    for user in range(len(starts) - 1):
+        first, last = starts[user], starts[user + 1]
+        own, equal = values[first:last], np.int32(0)
+        for row in range(len(own) if len(own) <= SHORT else 0):
+            value = own[row]
+            for other in range(len(own)):
+                equal = np.int32(equal + np.int32(own[other] == value))
+        if equal == len(own):
+            continue
+        order = np.argsort(ranks[first:last], kind="mergesort") if len(ranks) else np.arange(len(own))
+        order = first + order[np.argsort(-scores[first:last][order], kind="mergesort")]
+        for place in range(1, len(order)):
+            above, row = order[place - 1], order[place]
+            if scores[row] == scores[above] and (len(ranks) == 0 or ranks[row] == ranks[above]):
+                values[row] = values[above]
+            elif values[row] >= values[above]:
+                below = np.nextafter(values[above], np.float32(-np.inf))
+                values[row] = min(below, values[above] - np.float32(LEAST_STEP))

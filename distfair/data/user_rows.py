@@ -1,0 +1,93 @@
+"""Rows that stand together by user, as plain arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from distfair.compute.hashing import text_buffers
+from distfair.compute.kernels import cpu_loop
+from distfair.compute.sparse import CSR
+
+
+@dataclass(frozen=True)
+class UserRows:
+    starts: np.ndarray  # int64; a user's rows run from their start to the next user's
+    columns: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def user_of_row(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+    def __getitem__(self, users: slice | np.ndarray) -> "UserRows":
+        """Consecutive users, as views; or the users that an array of indices names, as a copy."""
+        if isinstance(users, slice):
+            starts = self.starts[users.start : users.stop + 1]
+            rows = slice(starts[0], starts[-1])
+            return UserRows(starts - starts[0], {name: column[rows] for name, column in self.columns.items()})
+        sizes = self.sizes[users]
+        return UserRows(starts_of(sizes), self.reordered(_spans(self.starts[users], sizes)).columns)
+
+    def reordered(self, order: np.ndarray) -> "UserRows":
+        return UserRows(self.starts, {name: column.take(order, 0) for name, column in self.columns.items()})
+
+    def keep(self, rows: np.ndarray) -> "UserRows":
+        """With only the rows that a mask marks."""
+        if rows.all():
+            return self
+        return UserRows(starts_of(rows)[self.starts], {name: column[rows] for name, column in self.columns.items()})
+
+    def with_columns(self, **columns: np.ndarray) -> "UserRows":
+        return UserRows(self.starts, self.columns | columns)
+
+    @classmethod
+    def of_matrix(cls, matrix: CSR) -> "UserRows":
+        return cls(matrix.starts, {"item": matrix.columns, "value": matrix.values})
+
+    def matrix(self, width: int) -> CSR:
+        return CSR(self.starts, self.columns["item"], self.columns["value"], width)
+
+    @classmethod
+    def of_text(cls, texts: Any) -> "UserRows":
+        """Each user's id, as rows of one byte."""
+        starts, content = text_buffers(texts)
+        return cls(starts, {"byte": content})
+
+    def text(self) -> pa.LargeStringArray:
+        buffers = (pa.py_buffer(np.ascontiguousarray(part)) for part in (self.starts, self.columns["byte"]))
+        return pa.LargeStringArray.from_buffers(len(self), *buffers)
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def concatenate(parts: Sequence[Any]) -> Any:
+    """Of arrays with an entry for each user, or of UserRows."""
+    if len(parts) == 1:
+        return parts[0]
+    if not isinstance(parts[0], UserRows):
+        return np.concatenate(parts)
+    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+    return UserRows(starts_of(np.concatenate([part.sizes for part in parts])), columns)
+
+
+@cpu_loop
+def _spans(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    rows, end = np.empty(sizes.sum(), np.int64), 0
+    for span in range(len(sizes)):
+        for offset in range(sizes[span]):
+            rows[end + offset] = firsts[span] + offset
+        end += sizes[span]
+    return rows

@@ -1,0 +1,66 @@
+"""Distinct ids, and finding them by their keys."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from distfair.compute.hashing import keys_of
+from distfair.compute.kernels import cpu_loop
+from distfair.errors import RunError
+
+
+def union(parts: Iterable[pl.Series]) -> pl.Series:
+    """Sorted, so that the order of rows leaves no trace."""
+    return pl.concat([pl.Series("id", dtype=pl.String), *(part.alias("id") for part in parts)]).unique().sort()
+
+
+@dataclass(frozen=True)
+class KeyIndex:
+    """A hash table from keys to their places."""
+
+    keys: np.ndarray
+    slots: np.ndarray
+
+    @classmethod
+    def of(cls, keys: np.ndarray) -> "KeyIndex":
+        slots = np.full(4 << len(keys).bit_length(), -1, np.int32)
+        if not _insert(keys, slots):
+            raise RunError("two ids have the same 64-bit hash. Run with another seed.")
+        return cls(keys, slots)
+
+    @classmethod
+    def of_items(cls, items: pl.Series, seed: int) -> "KeyIndex":
+        return cls.of(keys_of(items, seed, "item"))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The place of each, or −1."""
+        return _find(self.keys, self.slots, keys)
+
+
+@cpu_loop
+def _insert(keys: np.ndarray, slots: np.ndarray) -> bool:
+    last = np.uint64(len(slots) - 1)
+    for place, key in enumerate(keys):
+        slot = key & last
+        while slots[slot] >= 0:
+            if keys[slots[slot]] == key:
+                return False
+            slot = (slot + np.uint64(1)) & last
+        slots[slot] = place
+    return True
+
+
+@cpu_loop
+def _find(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    places, last = np.empty(len(wanted), np.int32), np.uint64(len(slots) - 1)
+    for row, key in enumerate(wanted):
+        slot = key & last
+        while slots[slot] >= 0 and keys[np.uint32(slots[slot])] != key:
+            slot = (slot + np.uint64(1)) & last
+        places[row] = slots[slot]
+    return places

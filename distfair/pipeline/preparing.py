@@ -1,0 +1,89 @@
+"""From a job to its models, as far as they need no training, and to the data that each is evaluated on."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from distfair.analysis import across_lists
+from distfair.cells import CELL_COLUMNS, Cell
+from distfair.data.datasets import Dataset, dataset_for
+from distfair.data.inputs import Call, Inputs, ModelInputs, read_inputs
+from distfair.engine.sources import GivenScores, Traits
+from distfair.execution.session import Session
+from distfair.gate import series
+from distfair.job.schema import Job
+from distfair.models.facts import ModelFacts
+from distfair.models.model import Model, load_model, traits
+from distfair.planning.plan import check_settings
+from distfair.statistics.segments import Segments
+from distfair.storage.redaction import redact_uri
+from distfair.tracking import store
+
+# An attribute cannot take the name of a column of the results.
+OWN_COLUMNS = ("class", "history", "interactions", "tau", "fold", *CELL_COLUMNS)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    job: Job  # with this model alone
+    inputs: Inputs
+    model: Model | None  # None while it is still to be trained
+    dataset: Dataset
+    segments: Segments
+
+    @property
+    def traits(self) -> Traits:
+        if self.model:
+            return self.model.source.traits
+        facts = self.dataset.facts
+        return traits(self.job.model, len(self.inputs.training_items), facts.users, facts.interactions)
+
+
+@contextmanager
+def prepared_for(
+    job: Job, session: Session, runs: str | None, call: Call, cells: Sequence[Cell] | None = None
+) -> Iterator[dict[str, Prepared]]:
+    """By the model's name. The prepared data last as long as the block."""
+    jobs = job.by_model()
+    models = {name: _load(each) for name, each in jobs.items()}
+    metrics = [metric for name, model in models.items() for metric in _check(jobs[name], model, cells)]
+    series.check(job, [*metrics, *across_lists.METRICS])
+    session.warm_up(imports=["distfair.pipeline.shard_stage", "distfair.data.selection"])
+    # A night that lost most of its lists is for the gate to judge.
+    data = job.data.model_copy(update={"unlisted": "miss"}) if job.gate and not job.data.unlisted else job.data
+    described = {name: _inputs_of(jobs[name], model) for name, model in models.items()}
+    sample = None if job.evaluate.users == "all" else job.evaluate.users
+    with read_inputs(data, job.seed, described, session, runs, call) as inputs:
+        datasets = {name: dataset_for(inputs, name, sample, {*OWN_COLUMNS, *metrics}) for name in jobs}
+        yield {
+            name: Prepared(jobs[name], inputs, models[name], each, _segments(job, each))
+            for name, each in datasets.items()
+        }
+
+
+def _load(job: Job) -> Model | None:
+    if job.data.served and not job.model.scores:
+        path = job.data.served.path
+        label = redact_uri(path) if isinstance(path, str) else "the lists frame"
+        return Model(ModelFacts(kind="served lists", origin="scores", location=label), None, GivenScores(), "", label)
+    if not job.model.in_mlflow:
+        return load_model(job.model)
+    with tempfile.TemporaryDirectory(prefix="distfair-model-") as downloads:
+        return load_model(job.model, store.download(job, str(job.model.path), downloads))
+
+
+def _check(job: Job, model: Model | None, cells: Sequence[Cell] | None) -> list[str]:
+    return check_settings(job, model.source.traits if model else traits(job.model), cells=cells)
+
+
+def _inputs_of(job: Job, model: Model | None) -> ModelInputs:
+    if model is None:
+        return ModelInputs("the training data", trained=True)
+    return ModelInputs(model.label, job.model.scores, model.user_vectors, model.items)
+
+
+def _segments(job: Job, dataset: Dataset) -> Segments:
+    return Segments(
+        dataset.users_by_history_size, dataset.users_by_value, job.data.users.min_size if job.data.users else 1
+    )
