@@ -39,8 +39,11 @@ def with_spread(differences: pl.DataFrame, spread: pl.DataFrame | None) -> pl.Da
         return differences
     steps, nightly, sampling = pl.col("steps"), pl.col("spread"), pl.col("variance").fill_null(0)
     variance = pl.max_horizontal(sampling, nightly + sampling * (LEAST_NIGHTS - 1) / steps)
+    # Steps are worth less than independent draws: neighbours share a night, failed nights are left out, and a lucky
+    # night stays the baseline for longer. With this worth, simulated false alarms stay within alpha for any spread.
+    worth = 1 + steps / 4
     # Satterthwaite's approximation.
-    freedom = 1 / ((nightly / variance).fill_nan(0) ** 2 / (steps - 1) + 1 / pl.col("freedom"))
+    freedom = 1 / ((nightly / variance).fill_nan(0) ** 2 / worth + 1 / pl.col("freedom"))
     rows = differences.join(spread, on=KEY, how="left", nulls_equal=True, maintain_order="left")
     return rows.with_columns(
         variance=pl.when(steps.is_null()).then("variance").otherwise(variance),

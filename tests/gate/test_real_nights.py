@@ -34,7 +34,7 @@ def dated(rows, rng):
 
 def scores_of(history, users, seed):
     """The best unseen items by a model that is trained anew."""
-    matrix = csr_matrix((np.full(len(history), 20, "f"), (history["user"], history["item"])))
+    matrix = csr_matrix((np.full(len(history), 20, "f"), history.select("user", "item").to_numpy().T))
     with threadpool_limits(1):
         model = implicit.als.AlternatingLeastSquares(
             16, 30, iterations=4, random_state=seed, num_threads=1, use_gpu=False
