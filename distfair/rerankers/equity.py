@@ -7,9 +7,10 @@ A candidate that has had more attention than it is due carries a price, and each
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from distfair.compute.kernels import helper, kernel, tasks
+from distfair.compute.kernels import helper, kernel, lanes, rows
 from distfair.compute.sums import dot
 from distfair.engine.inputs import Plan
 from distfair.engine.rounds import Rounds
@@ -24,81 +25,125 @@ STRONGEST = 10  # Next to no unfairness is left by then, so an `auto` grid ends 
 # A price climbs from 0 to its ceiling over this many first positions' worth of surplus, and has this share of the
 # ceiling at no surplus. Both were chosen for the share of the exact optimum, which is flat around them.
 RAMP, SHARE_WHEN_EVEN = 1.25, 0.7
-SWAP_PASSES, SWAP_REACH, SCAN = 3, 10, 128
+SWAP_PASSES, SWAP_REACH = 3, 10
+# One user's rounds must follow each other, so a group of users goes through each step together, side by side in
+# memory. The search for a position's best item looks at this many ranks in a step.
+CPU_GROUP, GPU_GROUP, SCAN = 128, 32, 10
 
 
 def cost(plan: Plan) -> float:
-    return 3 * plan.candidates + 50 * plan.k
+    return plan.k * (8 + 0.05 * plan.candidates) + 0.2 * plan.candidates
 
 
 def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Tensor:
+    if lists not in rounds.cache:
+        rounds.cache[lists] = _shared_by_strengths(users, rounds)
+    ideal, *ranking = rounds.cache[lists]
+    # Without noise every round has one order, so all is kept by rank.
+    received = received.gather(1, users.noiseless.order[:, 0].long()) if rounds.noise == "none" else received
+    received, ceiling = _side_by_side(received, 0), strength * ideal
+    groups, width, size = received.shape
+    prices = received.new_empty(groups, 2, width, size, dtype=torch.float32)
+    picked = prices.new_empty(groups, users.k, 2, size), users.items.new_empty(groups, users.k, size)
+    result = users.items.new_zeros(groups, size, len(rounds), users.k)
+    state = received, prices, *picked
+    _serve(ceiling, tuple(ranking), rounds.noise == "none", rounds.first, users.position_weights, state, result)
+    return result.flatten(0, 1)[: len(users)]
+
+
+def _shared_by_strengths(users: Users, rounds: Rounds) -> tuple[Tensor, ...]:
+    """The noiseless DCG, the attention due in a round, gains and candidates by rank, and the length of the lists."""
     # Quality is relative to the user's noiseless DCG, so prices are too.
     top_gains = users.noiseless.gain[..., : users.k]
     ideal = dot(top_gains, users.discount[: top_gains.shape[2]].expand(len(users), -1))[:, 0]
+    rounds, due = (users.noiseless, users.noiseless.probability[:, 0]) if rounds.noise == "none" else (rounds, users.relevance)
+    gain = rounds.gain.masked_fill(rounds.ranked == -torch.inf, -torch.inf)
     # `received` does not allow for short lists, so these are put in its units.
-    ceiling, due = strength * (ideal * users.attention_scale), users.relevance / users.attention_scale[:, None]
-    result = users.items.new_zeros(len(users), len(rounds), users.k)
-    ranking = rounds.gain, rounds.order, users.count
-    state = received.contiguous().clone(), *rounds.gain.new_empty(3, *due.shape)
-    _serve(ceiling, due, ranking, rounds.first, users.position_weights, state, result)
-    return result
+    ideal, due = ideal * users.attention_scale, due / users.attention_scale[:, None]
+    fills = [(ideal, 0), (due, 0), (gain, -torch.inf), (rounds.order, 0), (users.length, 0)]
+    return tuple(_side_by_side(*each) for each in fills)
+
+
+def _side_by_side(values: Tensor, padding: float) -> Tensor:
+    """From [users, …, candidates] to a new [groups, …, candidates, users of a group], padded to whole steps."""
+    size = GPU_GROUP if values.is_cuda else min(len(values), CPU_GROUP)
+    ends = [0, -values.shape[-1] % SCAN] + [0, 0] * (values.ndim - 2) if values.ndim > 1 else []
+    padded = torch.nn.functional.pad(values, [*ends, 0, -len(values) % size], value=padding)
+    return padded.unflatten(0, (-1, size)).movedim(1, -1).contiguous()
 
 
 @kernel
-def _serve(ceiling: Any, due: Any, ranking: Any, first_round: int, weights: Any, state: Any, lists: Any) -> None:
-    (gains, orders, count), discount, attention = ranking, weights[1], weights[2]
-    slope = 1 / (RAMP * attention[0])
-    for user in tasks(len(lists)):
-        received, asked, price, barred = state[0][user], state[1][user], state[2][user], state[3][user]
-        owed, most = due[user], ceiling[user]
-        for turn in range(lists.shape[1]):
-            gain, order = gains[user, turn, : count[user]], orders[user, turn]
-            picks = lists[user, turn, : min(lists.shape[2], count[user])]
-            for candidate in range(len(gain)):
-                surplus = received[candidate] - (first_round + turn + 1) * owed[candidate]
-                asked[candidate] = most * min(max(surplus * slope + SHARE_WHEN_EVEN, 0.0), 1.0)
-            for rank in range(len(gain)):
-                price[rank], barred[rank] = asked[np.uint32(order[rank])], 0
+def _serve(ceiling: Any, ranking: Any, by_rank: bool, first_round: int, weights: Any, state: Any, lists: Any) -> None:
+    (due, gains, orders, lengths), discount, attention = ranking, weights[1], weights[2]
+    for group in rows(len(lists)):
+        received, picked, picks, length = state[0][group], state[2][group], state[3][group], lengths[group]
+        asked, price = state[1][group, 0], state[1][group, 0 if by_rank else 1]
+        for turn in range(lists.shape[2]):
+            gain, order = gains[group, 0 if by_rank else turn], orders[group, 0 if by_rank else turn]
+            _set_prices(asked, ceiling[group], received, due[group], first_round + turn + 1, attention[0])
+            for rank in range(0 if by_rank else len(price)):
+                for user in lanes(len(length)):
+                    price[rank, user] = asked[np.uint32(order[rank, user]), user]
             for position in range(len(picks)):
-                best = _best(gain, price, barred, np.float32(discount[position]), np.float32(attention[position]))
-                picks[position], barred[best] = best, np.inf
-            _swap(picks, gain, price, discount, attention)
-            for position in range(len(picks)):
-                picks[position] = order[picks[position]]
-                received[picks[position]] += attention[position]
+                factors = np.float32(discount[position]), np.float32(attention[position])
+                _find_best(gain, price, factors, picked[position, 0], picks[position])
+                for user in lanes(len(length)):
+                    rank = np.uint32(picks[position, user])
+                    picked[position, 0, user] = gain[rank, user] if position < length[user] else np.float32(np.nan)
+                    picked[position, 1, user], price[rank, user] = price[rank, user], np.inf
+            _swap(picks, picked, discount, attention)
+            for user in lanes(len(length)):
+                for position in range(length[user]):
+                    rank = np.uint32(picks[position, user])
+                    lists[group, user, turn, position] = candidate = np.uint32(order[rank, user])
+                    received[rank if by_rank else candidate, user] += attention[position]
 
 
 @helper
-def _best(gain: Any, price: Any, barred: Any, discount: Any, attention: Any) -> int:
-    """The rank that is worth most in one position. Of equals, the first."""
-    best = _key(np.float32(-np.inf), 0)
+def _set_prices(prices: Any, ceiling: Any, received: Any, due: Any, rounds: int, first_attention: float) -> None:
+    slope = 1 / (RAMP * first_attention)
+    for candidate in range(len(prices)):
+        for user in lanes(len(ceiling)):
+            share = (received[candidate, user] - rounds * due[candidate, user]) * slope + SHARE_WHEN_EVEN
+            share = share if share > 0 else 0.0
+            prices[candidate, user] = ceiling[user] * (share if share < 1 else 1.0)
+
+
+@helper
+def _find_best(gain: Any, price: Any, factors: Any, best: Any, ranks: Any) -> None:
+    """For each user, the rank that is worth most in one position. Of equals, the first."""
+    discount, attention = factors
+    for user in lanes(len(best)):
+        best[user], ranks[user] = -np.inf, 0
     for first in range(0, len(gain), SCAN):
-        if _key(discount * gain[first], first) <= best:  # Gains descend, and no price is negative.
+        gains, prices, searching = gain[first : first + SCAN], price[first : first + SCAN], np.int32(0)
+        for user in lanes(len(best)):
+            most, found = best[user], ranks[user]
+            for step in range(SCAN):
+                value = discount * gains[step, user] - attention * prices[step, user]
+                found = np.int32(first + step) if value > most else found
+                most = value if value > most else most
+            best[user], ranks[user] = most, found
+            # Gains descend, and no price is negative.
+            searching = np.int32(searching | np.int32(discount * gains[SCAN - 1, user] > most))
+        if not searching:
             break
-        for offset in range(min(SCAN, len(gain) - first)):
-            rank = np.uint64(first + offset)
-            best = max(best, _key(discount * gain[rank] - attention * price[rank] - barred[rank], first + offset))
-    return -best & 0xFFFFFFFF
 
 
 @helper
-def _key(value: Any, rank: int) -> int:
-    """An integer that orders by value, then by the earlier rank. Finding the largest needs no branch."""
-    bits = np.int64(np.float32(value).view(np.int32))
-    return ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32) - rank  # type: ignore[return-value]
-
-
-@helper
-def _swap(picks: Any, gain: Any, price: Any, discount: Any, attention: Any) -> None:
+def _swap(picks: Any, picked: Any, discount: Any, attention: Any) -> None:
     """Attention and discount fall at different rates, so filling positions in turn can misorder them."""
     for _ in range(SWAP_PASSES):
-        settled = True
+        swapped = np.int32(0)
         for high in range(len(picks)):
-            for step in range(1, min(SWAP_REACH, len(picks) - high)):
-                low = np.uint64(high + step)
-                above, below = np.uint32(picks[high]), np.uint32(picks[low])
-                gained = (discount[high] - discount[low]) * (gain[below] - gain[above])
-                if gained > (attention[high] - attention[low]) * (price[below] - price[above]):
-                    picks[high], picks[low], settled = below, above, False
-        if settled:
+            for low in range(high + 1, min(high + SWAP_REACH, len(picks))):
+                above, below, upper, lower = picked[high], picked[low], picks[high], picks[low]
+                quality, cost = discount[high] - discount[low], attention[high] - attention[low]
+                for user in lanes(len(upper)):
+                    one, other = (above[0, user], above[1, user], upper[user]), (below[0, user], below[1, user], lower[user])
+                    better = quality * (other[0] - one[0]) > cost * (other[1] - one[1])
+                    above[0, user], above[1, user], upper[user] = other if better else one
+                    below[0, user], below[1, user], lower[user] = one if better else other
+                    swapped = np.int32(swapped | np.int32(better))
+        if not swapped:
             break
