@@ -1,5 +1,6 @@
 """Cut a shard into batches that fit the cache, each of users with about as many candidates."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -68,13 +69,17 @@ def size_groups(shard: Shard, plan: Plan) -> Iterator[tuple[np.ndarray, int, boo
 
 def bytes_per_user(plan: Plan, traits: Traits, items: int, candidates: int) -> int:
     """Roughly the most that one user of a batch holds at once."""
-    noises, rerankers = [cell.noise for cell in plan.cells], plan.policies("rerankers").values()
-    drawn = len(set(noises)) > 1 or any(components.declared(part, "REMEMBERS") for part in rerankers)
-    block = block_length(plan.rounds, candidates) if drawn else 1
-    together = max(map(noises.count, set(noises)))
-    total = candidates * (len(plan.cutoffs) * (16 * len(noises) + 24 * together) + 64 * block)
-    if any(column.needs_lists for column in columns_of(plan)):
-        total += block * plan.k * (4 * together + 48)
-    if any(part.LATENT for part in plan.policies("noise").values()):
-        total += min(4 * candidates * traits.hidden, 4 * block * items) + block * traits.hidden * 10
-    return total
+    cells, rerankers = Counter(cell.noise for cell in plan.cells), plan.policies("rerankers").values()
+    whole_lists = any(column.needs_lists for column in columns_of(plan))
+
+    def while_drawing(noise: str) -> int:
+        block = block_length(plan, noise, candidates)
+        if noise == "none":  # Only a re-ranker that remembers sees more than one round, and they are copies.
+            block = block if any(components.declared(part, "REMEMBERS") for part in rerankers) else 1
+        scores = candidates * (64 + (4 if noise == "none" else 48) * block)
+        lists = block * plan.k * (4 * cells[noise] + 48) * whole_lists
+        latent = noise != "none" and plan.part("noise", noise).LATENT
+        decoding = min(4 * candidates * traits.hidden, 4 * block * items) + 10 * block * traits.hidden if latent else 0
+        return 24 * candidates * cells[noise] * len(plan.cutoffs) + scores + lists + decoding
+
+    return 16 * candidates * len(plan.cells) * len(plan.cutoffs) + max(map(while_drawing, cells))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from distfair.compute.kernels import add, kernel, lanes, rows, split, tasks
 from distfair.engine.lists import Lists
+from distfair.engine.providers import count_by_masks
 from distfair.engine.rounds import Rounds
 from distfair.engine.users import QUANTUM, Users
 
@@ -25,7 +26,10 @@ class Counter:
         """`picks` holds candidates [users, rounds, ≥ length]."""
         users = self.users
         _count_picks(picks, users.length, users.position_weights, self.sums)
-        users.providers.count_in(picks, users.items, users.length, self.providers)
+        if picks.shape[1] > 1 and users.provider_masks is not None:
+            count_by_masks(picks, users.provider_masks, users.length, self.providers)
+        else:
+            users.providers.count_in(picks, users.items, users.length, self.providers)
         self.rounds += picks.shape[1]
 
 

@@ -7,35 +7,45 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distfair.components import declared
 from distfair.compute.kernels import kernel, lanes, rows, split
 from distfair.engine.draws import uniforms
-from distfair.engine.rounds import Rounds
+from distfair.engine.inputs import Plan
+from distfair.engine.rounds import EqualRounds, Rounds
 from distfair.engine.users import Users
 
-BLOCK_ROUNDS, BLOCK_SCORES = 128, 2**22
+BLOCK_ROUNDS, SHORT_BLOCK_ROUNDS, BLOCK_SCORES = 128, 20, 2**22
 # Noise this strong has shuffled the list, and stronger noise would overflow.
 LARGEST_SCALE, LARGEST_LATENT_SCALE = 1e37, 1e15
 LARGEST_SCORE = np.finfo(np.float32).max
 
 
-def block_length(rounds: int, candidates: int) -> int:
-    """Rounds are drawn a block at a time, so that memory does not grow with them."""
-    return max(1, min(rounds, BLOCK_ROUNDS, BLOCK_SCORES // candidates))
+def block_length(plan: Plan, noise: str, candidates: int) -> int:
+    """Rounds are drawn a block at a time, so that memory does not grow with them.
+
+    Short blocks stay in the cache. A decoder, and a re-ranker that remembers, work better on long ones.
+    """
+    rerankers = {cell.reranker for cell in plan.cells if cell.noise == noise} - {"none"}
+    remembers = any(declared(plan.part("rerankers", name), "REMEMBERS") for name in rerankers)
+    long = noise == "none" or remembers or plan.part("noise", noise).LATENT
+    return max(1, min(plan.rounds, BLOCK_ROUNDS if long else SHORT_BLOCK_ROUNDS, BLOCK_SCORES // candidates))
 
 
 def draw_rounds(users: Users, noise: str, scales: Sequence[float | None]) -> Iterator[Rounds]:
     """Each block of the plan's rounds, at each scale. Scales share their draws."""
     plan = users.plan
-    length = block_length(plan.rounds, users.items.shape[1])
+    length = block_length(plan, noise, users.items.shape[1])
     for first in range(0, plan.rounds, length):
-        scores_at = _noisy_scores(users, noise, range(first, min(first + length, plan.rounds)))
+        block = range(first, min(first + length, plan.rounds))
+        if noise == "none":
+            yield EqualRounds(users.noiseless, block)
+            continue
+        scores_at = _noisy_scores(users, noise, block)
         for scale in scales:
             yield Rounds(scores_at(scale or 0.0), users.count, plan.relevance, first, users.unit, noise, scale)
 
 
 def _noisy_scores(users: Users, noise: str, block: range) -> Callable[[float], Tensor]:
-    if noise == "none":
-        return lambda _: users.scores[:, None].repeat(1, len(block), 1)
     part = users.plan.part("noise", noise)
     if part.LATENT:
         if "decoder" not in users.cache:

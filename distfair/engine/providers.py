@@ -42,6 +42,17 @@ class Providers:
             workers = worker_count(lists, lists.shape[0] * lists.shape[1], 8 * self.words)
             _count_distinct(lists, items, length, self.bits, self.empty_sets(workers), totals)
 
+    def local_masks(self, items: Tensor) -> Tensor | None:
+        """[users, candidates, 2]: each candidate's provider as one of 128 bits, numbered afresh for each user.
+
+        Many lists are then quicker to count, however many providers there are. None where that does not fit.
+        """
+        if not self.count or not self.one_each or items.shape[1] > 128:
+            return None
+        masks = items.new_zeros(*items.shape, 2, dtype=torch.int64)
+        _number_providers(items, self.bits, torch.empty_like(items), masks)
+        return masks
+
     def count_in_lists(self, lists: Tensor, user: Tensor, items: Tensor, totals: Tensor) -> None:
         """The same for lists [lists, positions] of any users, with −1 in empty places."""
         if self.count:
@@ -81,6 +92,16 @@ def _distinct(listed: Any, items: Any, bits: Any, covered: Any) -> float:
             if listed[position] >= 0:
                 word |= bits[2][np.uint32(items[np.uint32(listed[position])])]
         return np.float64(bit_count(word))
+    starts, words, masks = bits
+    if len(masks) == len(starts) - 1:  # Each item still has one entry, its own number.
+        for position in range(len(listed)):
+            if listed[position] >= 0:
+                item = np.uint32(items[np.uint32(listed[position])])
+                distinct += bit_count(masks[item] & ~covered[words[item]])
+                covered[words[item]] |= masks[item]
+        for position in range(len(listed)):
+            covered[words[np.uint32(items[np.uint32(max(listed[position], 0))])]] = 0
+        return np.float64(distinct)
     for position in range(len(listed)):
         if listed[position] >= 0:
             distinct += cover(bits, items[listed[position]], covered)
@@ -103,6 +124,34 @@ def _count_distinct_in_lists(lists: Any, user_of: Any, items: Any, bits: Any, se
     for worker in tasks(len(sets)):
         for index in range(worker, len(lists), len(sets)):
             add(totals, user_of[index], _distinct(lists[index], items[user_of[index]], bits, sets[worker]))
+
+
+@kernel
+def _number_providers(items: Any, bits: Any, owners: Any, masks: Any) -> None:
+    for user in tasks(len(items)):
+        owner = owners[user]
+        for candidate in range(len(owner)):
+            item = items[user, candidate]
+            owner[candidate] = 64 * bits[1][item] + bit_count(bits[2][item] - 1)
+            if bits[2][item]:
+                first = 0
+                while owner[first] != owner[candidate]:
+                    first += 1
+                masks[user, candidate, first >> 6] = np.int64(1) << (first & 63)
+            else:
+                owner[candidate] = -1
+
+
+@kernel
+def count_by_masks(lists: Any, masks: Any, length: Any, totals: Any) -> None:
+    """As `Providers.count_in`, from `local_masks`."""
+    for task in tasks(lists.shape[0] * lists.shape[1]):
+        user, turn = split(task, lists.shape[1])
+        low, high = np.int64(0), np.int64(0)
+        for position in range(length[user]):
+            candidate = np.uint32(lists[user, turn, position])
+            low, high = low | masks[user, candidate, 0], high | masks[user, candidate, 1]
+        add(totals, user, np.float64(bit_count(low) + bit_count(high)))
 
 
 def tolerance(history: CSR, owners: CSR) -> np.ndarray:

@@ -68,6 +68,22 @@ class Rounds:
         return result
 
 
+class EqualRounds(Rounds):
+    """One round, repeated. Nothing is sorted again, and only what a re-ranker reads is copied."""
+
+    def __init__(self, one: Rounds, block: range) -> None:
+        self.one, self.first, self.length, self.cache = one, block.start, len(block), {}
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.one, name)
+        if name in ("scores", "ranked", "order", "rank"):
+            value = vars(self)[name] = value.repeat(1, self.length, 1)
+        return value
+
+
 @kernel
 def _scale(ranked: Any, count: Any, scaled: Any) -> None:
     half = np.float32(0.5)  # The difference of two halves cannot overflow.

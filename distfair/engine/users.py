@@ -152,6 +152,10 @@ class Users:
         return tensor(self.shard.history.width - self.shard.history.sizes, self.device)
 
     @_once
+    def provider_masks(self) -> Tensor | None:
+        return self.providers.local_masks(self.items)
+
+    @_once
     def tau(self) -> Tensor:
         return tensor(self.shard.tau, self.device)
 

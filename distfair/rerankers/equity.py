@@ -56,7 +56,9 @@ def _shared_by_strengths(users: Users, rounds: Rounds) -> tuple[Tensor, ...]:
     # Quality is relative to the user's noiseless DCG, so prices are too.
     top_gains = users.noiseless.gain[..., : users.k]
     ideal = dot(top_gains, users.discount[: top_gains.shape[2]].expand(len(users), -1))[:, 0]
-    rounds, due = (users.noiseless, users.noiseless.probability[:, 0]) if rounds.noise == "none" else (rounds, users.relevance)
+    rounds, due = (
+        (users.noiseless, users.noiseless.probability[:, 0]) if rounds.noise == "none" else (rounds, users.relevance)
+    )
     gain = rounds.gain.masked_fill(rounds.ranked == -torch.inf, -torch.inf)
     # `received` does not allow for short lists, so these are put in its units.
     ideal, due = ideal * users.attention_scale, due / users.attention_scale[:, None]
@@ -140,7 +142,10 @@ def _swap(picks: Any, picked: Any, discount: Any, attention: Any) -> None:
                 above, below, upper, lower = picked[high], picked[low], picks[high], picks[low]
                 quality, cost = discount[high] - discount[low], attention[high] - attention[low]
                 for user in lanes(len(upper)):
-                    one, other = (above[0, user], above[1, user], upper[user]), (below[0, user], below[1, user], lower[user])
+                    one, other = (
+                        (above[0, user], above[1, user], upper[user]),
+                        (below[0, user], below[1, user], lower[user]),
+                    )
                     better = quality * (other[0] - one[0]) > cost * (other[1] - one[1])
                     above[0, user], above[1, user], upper[user] = other if better else one
                     below[0, user], below[1, user], lower[user] = one if better else other
