@@ -1,5 +1,5 @@
 # From the repository's root:
-#   docker build -f infra/Dockerfile --target cpu -t distfair:0.1.0-cpu .
+#   docker build -f infra/Dockerfile --target cpu -t distfair:0.2.0-cpu .
 # The other targets are cuda and mlflow.
 FROM python:3.11-slim-bookworm AS base
 # KubeRay's probes call wget. Ray's workers need libgomp.

@@ -14,7 +14,6 @@ import pyarrow as pa
 from pyarrow import fs
 
 from distfair.errors import InputError
-from distfair.storage.atomic import UNFINISHED as UNFINISHED
 from distfair.storage.atomic import upload, whole_or_absent
 from distfair.storage.redaction import redact, redact_uri
 

@@ -14,12 +14,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from distfair.errors import InputError, TrackingError
 from distfair.storage.redaction import MASK, redact_uri
 from distfair.tracking import calls, client, sqlite_store
-from distfair.tracking.client import connected as connected
 from distfair.tracking.process import MlflowProcess
 
 if TYPE_CHECKING:
     from distfair.job.schema import Job
-    from distfair.runs.record import Record
     from distfair.runs.run import Run
 
 Result = TypeVar("Result")
@@ -49,20 +47,18 @@ def uri_of(job: "Job") -> str:
     return uri
 
 
-def uri_of_record(record: "Record", given: str | None, runs_folder: str | None = None) -> str:
-    """A record keeps no password, so where its URI had one, the environment or the caller must give it again."""
-    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or record.job["tracking"]["uri"]
+def uri_of_run(run: "Run", given: str | None) -> str:
+    """For a finished run. Its record keeps no password, so the environment or the caller must give that again."""
+    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or run.record.job["tracking"]["uri"]
     if uri and MASK in uri:
         raise InputError(f"tracking.uri: {uri} was stored without its secret. Set MLFLOW_TRACKING_URI.")
-    return uri_for(uri, runs_folder or record.job["runs"])
-
-
-def uri_of_run(run: "Run", given: str | None) -> str:
-    """For a finished run, whose runs folder may have moved since."""
-    recorded, around = run.record.job["runs"], Path(run.folder.absolute).parent
-    moved = (around / sqlite_store.DEFAULT_NAME).exists() or not Path(recorded).exists()
-    on_disk = run.folder.is_local and "://" not in recorded
-    return uri_of_record(run.record, given, str(around) if on_disk and moved else None)
+    runs = run.record.job["runs"]
+    if run.folder.is_local and "://" not in runs:
+        # The runs folder may have been moved or copied since.
+        around = Path(run.folder.absolute).parent
+        if (around / sqlite_store.DEFAULT_NAME).exists() or not Path(runs).exists():
+            runs = str(around)
+    return uri_for(uri, runs)
 
 
 def experiment_name(name: str, uri: str) -> str:

@@ -27,7 +27,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: distfair
-              image: distfair:0.1.0-cpu
+              image: distfair:0.2.0-cpu
               command: [distfair, run, /work/nightly.yaml, --set, runs=/work/runs]
               securityContext:
                 allowPrivilegeEscalation: false

@@ -30,7 +30,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: head
-              image: distfair:0.1.0-cuda
+              image: distfair:0.2.0-cuda
               securityContext: &unprivileged
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
@@ -62,7 +62,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
-                image: distfair:0.1.0-cuda
+                image: distfair:0.2.0-cuda
                 securityContext: *unprivileged
                 # Workers read the data and write the results themselves, at the same paths as the driver.
                 envFrom:

@@ -15,7 +15,7 @@ import pytest
 import distfair
 from distfair.cells import CELL_COLUMNS, Cell
 from distfair.runs.run import cell_of, is_cell
-from distfair.tracking import mirror, sqlite_children
+from distfair.tracking import mirror, sqlite_children, store
 from distfair.tracking.client import connected
 from tests.support.processes import environment, free_port
 from tests.support.project import SMALL_VAE, assert_refused
@@ -52,8 +52,7 @@ def test_a_parent_a_child_for_each_cell_and_a_model_that_can_be_named(project, c
     sent = artifacts(uri, parent)
     assert {"report.html", "tables", "model"} <= sent and not {"users", "population.parquet"} & sent
     assert [each.model_id for each in page.outputs.model_outputs] == [model.model_id]
-    digests = result.record.data.digests.values() or [result.record.hashes["data"]]
-    assert {each.dataset.digest for each in page.inputs.dataset_inputs} == set(digests)
+    assert {each.dataset.digest for each in page.inputs.dataset_inputs} == set(result.record.data.digests.values())
 
     for path in (f"runs:/{result.mlflow_run}/model", model.model_uri, "models:/ours/1"):
         named = distfair.run(project.job(model={"path": path}, sweep={}))
@@ -97,6 +96,44 @@ def test_the_gate_finds_its_baseline_through_mlflow(project, tmp_path):
         distfair.run(job, out="wednesday/run")
     down = distfair.run(job, out="thursday/run", set={"tracking.uri": f"http://127.0.0.1:{free_port()}"})
     assert down.tracking_error and json.loads(down.folder.read("run.json"))["gate"] is None
+
+
+def test_each_model_is_a_child_and_one_that_holds_its_users_stays_out(project, uri):
+    models = {"popular": {"kind": "popularity"}, "neighbours": {"kind": "user-knn"}}
+    sweep = {"rerank": [{"kind": "far", "lambda": 1}]}
+    job = project.job(tracking=TRACKED, sweep=sweep, evaluate={"k": [3, 5], "rounds": 1}, models=models)
+    del job["model"]
+    result = distfair.run(job)
+    mirror.send(result, uri)
+    [parent], nested = tracked_runs(uri)
+    under = {run.info.run_id: [] for run in (parent, *nested)}
+    for run in nested:
+        under[run.data.tags["mlflow.parentRunId"]].append(run)
+    popular, neighbours = under[parent.info.run_id]
+    assert [run.data.params["model"] for run in (popular, neighbours)] == list(models)
+    assert [run.info.run_name for run in under[neighbours.info.run_id]] == ["none", "far:1"]
+    row = result.table("comparison").filter(is_cell(Cell()), model="neighbours", segment="all", metric="ndcg@3")
+    assert parent.data.metrics["ndcg_at_3/neighbours"] == neighbours.data.metrics["ndcg_at_3"] == row["mean"].item()
+    assert parent.data.metrics["ndcg_at_3/neighbours/change"] == row["change"].item()
+    assert "comparison.parquet" in artifacts(uri, parent) and "neighbours" in parent.data.tags["mlflow.note.content"]
+    assert "model" in artifacts(uri, popular) and "model" not in artifacts(uri, neighbours)
+
+
+def test_an_audit_is_one_run_and_names_no_user(project, cli, uri):
+    private = pl.concat_str(pl.lit("person-"), "user").alias("user")
+    served = project.truth.with_columns(private, request=1, position=pl.int_range(1, pl.len() + 1).over("user"))
+    served.write_csv("served.csv")
+    project.truth.with_columns(private).write_csv("truth.csv")
+    project.frames["users"].with_columns(private).write_csv("users.csv")
+    tables = "--truth", "truth.csv", "--users", "users.csv", "--providers", project.data["providers"]
+    result = cli("audit", "served.csv", *tables, "--workers", 0)
+    assert result.returncode == 0 and "/runs?workflowType=machine_learning" in result.stdout
+    [parent], children = tracked_runs(uri)
+    assert (parent.data.tags["distfair.kind"], parent.data.metrics["ndcg"], children) == ("audit", 1, [])
+    assert "gaps.parquet" in artifacts(uri, parent)
+    sent = [Path("runs/mlflow.db"), *Path("runs/mlflow-artifacts").rglob("*.*")]
+    assert not [file for file in sent if b"person-" in file.read_bytes()]
+    assert not [file for file in sent if file.suffix == ".parquet" and "user" in pl.read_parquet_schema(file)]
 
 
 def test_the_decided_settings_are_named_and_marked(stored, uri):
@@ -163,10 +200,12 @@ def test_children_written_at_once_equal_those_from_mlflows_client(stored, uri, m
     assert described(uri) == described(other)
 
 
-def test_databricks_is_refused_before_the_run_without_a_workspace_path(project, cli):
+def test_databricks_is_refused_before_the_run_without_a_workspace_path(project, cli, monkeypatch):
     result = cli("run", project.job_file(tracking=TRACKED | {"uri": "databricks"}))
     assert_refused(result, "name:", "/Users/YOU/small")
     assert not Path("runs").exists()
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/small")
+    assert store.experiment_name("small", "databricks://profile") == "/Users/me/small"
 
 
 def test_a_call_leaves_the_environment_and_the_loggers_as_they_were(stored, uri, monkeypatch):
@@ -186,7 +225,7 @@ def test_a_caller_without_mlflow_never_imports_it_and_is_left_no_process(stored,
     script = """
 import os, sys, psutil, distfair
 from distfair.runs.run import Run
-from distfair.tracking import mirror, sqlite_children
+from distfair.tracking import mirror, sqlite_children, store
 before = dict(os.environ)
 mirror.send(Run.open("runs/stored"), sys.argv[1])
 assert "mlflow" not in sys.modules and os.environ == before and not psutil.Process().children()

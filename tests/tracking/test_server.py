@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import requests
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import distfair
 from distfair.tracking import calls, client, mirror
@@ -130,4 +130,11 @@ def test_the_printed_link_lands_on_the_runs_and_the_report_works_there(server, p
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("report.html", exact=True).first.click()
     report = page.frame_locator("iframe.mlflow-html-iframe")
-    report.locator("h1").wait_for()
+    report.locator("html.ready.drawing").wait_for()
+    expect(report.locator("#budget-text")).to_have_text("5%")
+    report.locator("#budget").press("End")
+    expect(report.locator("#budget-text")).to_have_text("50%")
+    chart = report.locator("[data-chart]").first
+    chart.scroll_into_view_if_needed()
+    chart.locator(".main-svg").first.wait_for()
+    page.screenshot(path="/tmp/tr/art.png")
