@@ -1,4 +1,4 @@
-"""Blocks: the arrays of some users, in the order of their keys. A block is in memory or in a file, and never changes."""
+"""A block: the arrays of some users, in the order of their keys. It is in memory or in a file, and never changes."""
 
 import math
 import zlib
