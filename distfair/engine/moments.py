@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from distfair.compute.kernels import kernel
+from distfair.compute.kernels import cpu_kernel
 
 # The count, the sum, the sum of squares, and the sum of squared differences from the first cell (the unchanged lists).
 MOMENTS = 4
@@ -20,12 +19,12 @@ def moments(values: np.ndarray, membership: np.ndarray) -> Moments:
     """`values` is [metrics, users, cells], NaN if undefined. `membership` [users, n] has each user's rows, or −1."""
     segments = np.flatnonzero(np.bincount(membership[membership >= 0]))
     places = np.where(membership >= 0, np.searchsorted(segments, membership), -1)
-    sums = torch.zeros(len(segments), MOMENTS, len(values), values.shape[2], dtype=torch.float64)
-    _accumulate(torch.from_numpy(values), torch.from_numpy(places), sums)
-    return Moments(segments, sums.numpy())
+    sums = np.zeros((len(segments), MOMENTS, len(values), values.shape[2]))
+    _accumulate(np.ascontiguousarray(values), places, sums)
+    return Moments(segments, sums)
 
 
-@kernel
+@cpu_kernel
 def _accumulate(values: Any, places: Any, sums: Any) -> None:
     for metric in range(values.shape[0]):
         for user in range(values.shape[1]):

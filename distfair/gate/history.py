@@ -86,11 +86,15 @@ class History:
                 f"{self.log.folder}/{identity}.json: is damaged, and its run is gone. Restore or remove it."
             )
         # Without a log, the run folders are the only record.
-        for place in [] if self.logged else self.places:
-            for folder in (place / name for name in place.names()):
-                with suppress(OSError):
-                    if folder.has(RECORD_FILE) and folder.has("summary.parquet"):
-                        read_record(folder)
+        for folder in (place / name for place in self.places if not self.logged for name in place.names()):
+            try:
+                if folder.has(RECORD_FILE) and folder.has("summary.parquet"):
+                    read_record(folder)
+            except InputError:
+                problem = f"its {RECORD_FILE} is damaged or too new, and it may be the gate's baseline"
+                raise InputError(f"{folder}: {problem}. Restore it, or move the folder away.") from None
+            except OSError:
+                continue  # Someone else's folder.
 
     def entries(self) -> list[Entry]:
         """In order, without the runs of a dated night that a later verdict has replaced."""

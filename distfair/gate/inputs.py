@@ -24,8 +24,12 @@ class Count(NamedTuple):
     after: int | None
 
     @property
+    def lost(self) -> int:
+        return 0 if self.before is None or self.after is None else self.before - self.after
+
+    @property
     def shrink(self) -> float:
-        return 1 - self.after / self.before if self.before and self.after is not None else 0
+        return self.lost / (self.before or 1)
 
     def __str__(self) -> str:
         return f"{self.what} fell from {self.before:,} to {self.after:,} ({-self.shrink:+.0%})"
@@ -58,9 +62,12 @@ def shrunk(comparison: Comparison, max_shrink: float) -> list[str]:
 
     segments = too_far(_segments(comparison))
     if users := too_far(_users(base.record, new.record)):
-        # A segment that lost far more than its share is the likelier cause.
-        causes = [count for count in segments if 1 - count.shrink < (1 - users[0].shrink) / 2 and "=" in count.what]
-        return [f"{causes[0]}, and {users[0].shrink:.0%} of all users are missing." if causes else f"{users[0]}."]
+        # A segment is the cause if it lost far more than its share, and most of those who are missing.
+        total = Count("", *(run.record.data.evaluated_users for run in (base, new)))
+        for count in segments:
+            if "=" in count.what and count.shrink > (1 + total.shrink) / 2 and count.lost > total.lost / 2:
+                return [f"{count}, so {users[0].shrink:.0%} of all users are missing."]
+        return [f"{users[0]}."]
     found = [*segments, *too_far(_rows(base.record, new.record))] or too_far(_with_truth(comparison))
     return [f"{count}." for count in found]
 

@@ -3,6 +3,7 @@
 import os
 import re
 from datetime import date, datetime
+from pathlib import PurePosixPath
 
 from pydantic import BaseModel, ValidationError
 
@@ -53,17 +54,24 @@ class Log:
 
     def __init__(self, runs: Folder, name: str) -> None:
         plain = re.sub(r"[^\w-]+", "-", name)[:60]
-        self.folder = runs / LOGS / f"{plain}-{digest(name)[:8]}"
+        self.folder, self.runs = runs / LOGS / f"{plain}-{digest(name)[:8]}", runs
 
     def read(self) -> tuple[dict[str, Entry], list[str]]:
         """The entries by id, and the ids of those that are damaged."""
         entries, damaged = {}, []
         for identity in (name.removesuffix(".json") for name in self.folder.names() if name.endswith(".json")):
             try:
-                entries[identity] = Entry.model_validate_json(self.folder.read(f"{identity}.json"))
+                entry = entries[identity] = Entry.model_validate_json(self.folder.read(f"{identity}.json"))
             except ValidationError:
                 damaged.append(identity)
+                continue
+            if "/" not in entry.folder:
+                entry.folder = str(self.runs / entry.folder)
         return entries, damaged
 
     def write(self, entry: Entry) -> None:
+        # A run beside the log is named without its path, so that the runs folder can be moved.
+        name = PurePosixPath(entry.folder.partition("?")[0]).name
+        if entry.folder == str(self.runs / name):
+            entry = entry.model_copy(update={"folder": name})
         self.folder.write(f"{entry.id}.json", entry.model_dump_json(indent=1).encode())

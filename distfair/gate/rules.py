@@ -9,6 +9,7 @@ import polars as pl
 from distfair.cells import CELL_COLUMNS, Cell
 from distfair.errors import InputError
 from distfair.gate import inputs, worsenings
+from distfair.gate.log import Entry
 from distfair.gate.spread import with_spread
 from distfair.job.gate import Gate, Rule
 from distfair.runs.record import Record
@@ -30,8 +31,17 @@ def gate_digest(gate: Gate) -> str:
     return digest(gate.model_dump_json(exclude_defaults=True))
 
 
-def judge(gate: Gate, new: Run, comparisons: Sequence[Comparison], spread: pl.DataFrame | None = None) -> Verdict:
-    """`comparisons` are with the baseline, then with an older run for a slow slide. The first night has none."""
+def judge(
+    gate: Gate,
+    new: Run,
+    comparisons: Sequence[Comparison],
+    spread: pl.DataFrame | None = None,
+    earlier: Sequence[Entry] = (),
+) -> Verdict:
+    """`comparisons` are with the baseline, then with an older run for a slow slide. The first night has none.
+
+    Faults in the data come first among the failures, because they explain what the rules find.
+    """
     baseline, anchor, *_ = (*(str(each.base.folder) for each in comparisons), None, None)
     verdict = Verdict(outcome="passed", at=datetime.now(UTC), baseline=baseline, anchor=anchor)
     verdict.gate_digest = gate_digest(gate)
@@ -39,6 +49,9 @@ def judge(gate: Gate, new: Run, comparisons: Sequence[Comparison], spread: pl.Da
         verdict.baseline_night, verdict.checks = comparison.base.record.night, 1
         verdict.failures += inputs.shrunk(comparison, gate.max_shrink)
         verdict.notes += comparison.notes
+    stale, notes = inputs.repeated(new.record, earlier)
+    verdict.failures += stale
+    verdict.notes += notes
     judged, frames = [_Judged(rule, new, verdict) for rule in gate.rules], []
     for at, each in enumerate(judged):
         each.check_levels()

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 
 from distfair.errors import InputError, TrackingError
-from distfair.gate import inputs, rules
+from distfair.gate import rules
 from distfair.gate.history import History, parent_of, require_intact
 from distfair.gate.log import Entry, Log, night_is_given, order
 from distfair.gate.spread import MOST_NIGHTS, night_spread
@@ -108,11 +108,8 @@ class Series:
                 comparisons.append(Comparison(anchor, run))
         nights = list(self._usable(self.passed[-MOST_NIGHTS:], whole=False))
         spread = night_spread(nights, [rule.metric for rule in self.gate.rules])
-        verdict = rules.judge(self.gate, run, comparisons, spread)
+        verdict = rules.judge(self.gate, run, comparisons, spread, self.earlier)
         verdict.nights = 0 if spread is None or spread.is_empty() else len(nights)
-        stale, notes = inputs.repeated(run.record, self.earlier)
-        verdict.failures, verdict.notes = stale + verdict.failures, notes + verdict.notes
-        verdict.outcome = "failed" if verdict.failures else "passed"
         return verdict
 
     def _usable(self, entries: list[Entry], whole: bool) -> Iterator[Run]:
@@ -137,17 +134,20 @@ def _since_acceptance(passed: list[Entry]) -> list[Entry]:
 
 
 def history_of(run: Run) -> History:
-    """The series of a finished run. Its log is beside it, or in the runs folder of its job."""
-    places, name = [parent_of(run.folder)], run.record.name
-    if (runs := run.record.job.get("runs")) and "***" not in runs:
-        with suppress(InputError, OSError):
-            if not Log(places[0], name).folder.names() and (Folder(runs).names() or run.record.gate is None):
-                places.insert(0, Folder(runs))
-    return History(name, places)
+    """The series of a finished run. Its log is beside it, or else in its job's runs folder."""
+    beside, name, runs = parent_of(run.folder), run.record.name, run.record.job.get("runs")
+    with suppress(InputError, OSError):
+        # A record keeps no credentials, and the folder that it names may be another machine's.
+        is_known = runs and "***" not in runs and not Log(beside, name).folder.names()
+        if is_known and (Folder(runs).names() or not run.record.gate):
+            return History(name, [Folder(runs), beside])
+    return History(name, [beside])
 
 
 def accept(run: Run) -> None:
     """Make a run the baseline, whatever its gate said."""
+    if run.record.kind == "models":
+        raise InputError(f"{run.folder}: holds several models, and a gate judges one. Accept a run of a single model.")
     require_intact(run)
     history, verdict = history_of(run), Verdict(outcome="accepted", at=datetime.now(UTC))
     logged = history.known.get(run.record.id)

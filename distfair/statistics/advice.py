@@ -69,7 +69,7 @@ def advise(row: Row, record: Record) -> Advice:
     change, accuracy = row["accuracy_change"], accuracy_name(record)
     measured = f"It costs {-change:.1%} of {accuracy}" if change <= -0.0005 else f"It lost no {accuracy} in this run"
     budget = _share(row.get("budget") or record.budget)
-    cost = f"{measured}, and is within the {budget} budget with 95% confidence."
+    cost = f"{measured}; with 95% confidence, its cost is within the {budget} budget."
     if row["users_needed"]:
         cost += f" About {row['users_needed']:,} users may allow a stronger setting."
     payer = row["pays_most"] and f"{_capital(who(row['pays_most']))} pay most: {-row['pays_most_change']:.1%}."
@@ -92,7 +92,7 @@ def _why_not(row: Row, record: Record) -> str:
 def _gain(row: Row, record: Record) -> str:
     before, after, providers, change = row["before"], row["after"], record.data.providers, percent(row["change"])
     return {
-        "provider_gini": f"Inequality between providers falls from {before:.3f} to {after:.3f} (0 is equal exposure).",
+        "provider_gini": f"Inequality between providers falls from {before:.3f} to {after:.3f} (0 if all get the same).",
         "apcr": f"A list holds {after * providers:.2f} providers, up from {before * providers:.2f} ({change}).",
         "unfairness": f"Attention that one item gets and another deserves falls from {before:.0%} to {after:.0%}.",
     }[row["metric"]]

@@ -15,6 +15,7 @@ from distfair.statistics.sums import Sums, divide
 from distfair.statistics.within_budget import least_budgets, sequences
 
 GOALS = {"provider equality": "provider_gini", "provider coverage": "apcr", "item fairness": "unfairness"}
+RELATED = {"provider_gini": "apcr", "apcr": "provider_gini"}
 # Beside accuracy, these are given for every segment. The others are given for all users.
 BY_SEGMENT = ("unfairness", "apcr", "popularity")
 
@@ -76,10 +77,13 @@ def _parts(cell: Cell, policies: Policies) -> list[Mapping[str, Any]]:
 
 
 def _tried(metric: str, gains: np.ndarray, cells: Sequence[Cell], policies: Policies) -> list[list[int]]:
-    """The sequences of policies that aim at this metric or declare no goal. If none aims at it, any that helps."""
+    """The sequences of the policies that aim at this metric, and of those that declare no goal.
+
+    If none aims at it, those for the related goal are tried, or else all. One that never helps needs no test.
+    """
     goals = [{part.get("goal") for part in _parts(cell, policies)} for cell in cells]
-    is_aimed_at = any(metric in each for each in goals)
-    tried = [at for at, each in enumerate(goals) if each and (not is_aimed_at or each & {metric, None})]
+    aim = next((name for name in (metric, RELATED.get(metric, metric)) if any(name in each for each in goals)), None)
+    tried = [at for at, each in enumerate(goals) if each and (aim is None or each & {aim, None})]
     return [walk for walk in sequences(cells, tried) if gains[walk].any()]
 
 

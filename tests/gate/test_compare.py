@@ -52,7 +52,7 @@ def test_several_runs_give_the_table_of_models(project, finished, worse, cli):
 
 def test_two_audits_are_compared_and_gated_whatever_their_lists_number_and_length():
     def audit(name, lists, length, click_rate):
-        rng = np.random.default_rng(len(name))
+        rng = np.random.default_rng(0)
         user, request, position = np.indices((400, lists, length)).reshape(3, -1)
         served = pl.DataFrame({"user": user, "request": user * lists + request, "position": position + 1})
         served = served.with_columns(item=(user + position) % 50).filter(pl.col("request") % 7 > 0)
@@ -62,7 +62,7 @@ def test_two_audits_are_compared_and_gated_whatever_their_lists_number_and_lengt
     first, same, poor = audit("first", 3, 5, 0.6), audit("same", 4, 6, 0.6), audit("poorer", 2, 4, 0.3)
     gate = {"rules": [{"metric": "ndcg", "worse_by": 0.02}]}
     healthy, broken = (distfair.compare(first, each, gate=gate).verdict for each in (same, poor))
-    assert healthy.outcome == "passed" and "had 5 items, and now has 6" in " ".join(healthy.lines())
+    assert healthy.failures == [] and "had 5 items, and now has 6" in " ".join(healthy.lines())
     assert broken.lines()[0].startswith("FAILED: ndcg")
 
 

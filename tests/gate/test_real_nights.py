@@ -37,7 +37,7 @@ def scores_of(history, users, seed):
     matrix = csr_matrix((np.full(len(history), 20, "f"), history.select("user", "item").to_numpy().T))
     with threadpool_limits(1):
         model = implicit.als.AlternatingLeastSquares(
-            16, 30, iterations=4, random_state=seed, num_threads=1, use_gpu=False
+            16, 30, iterations=8, random_state=seed, num_threads=1, use_gpu=False
         )
         model.fit(matrix, show_progress=False)
         items, scores = model.recommend(users, matrix[users], CANDIDATES)
