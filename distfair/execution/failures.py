@@ -3,7 +3,7 @@
 from distfair.errors import InputError, RunError
 from distfair.storage.redaction import redact
 
-LONGEST_CAUSE = 400
+KEPT_START, KEPT_END = 100, 300
 
 
 class TaskError(RunError):
@@ -18,10 +18,10 @@ class TaskError(RunError):
 
 
 def cause_of(error: BaseException) -> str:
-    """One line. Of a long text it keeps the end, where Ray and tracebacks put the cause."""
+    """One line. Of a long text it keeps mostly the end, where Ray and tracebacks put the cause."""
     text = " ".join(redact(str(error)).split())
-    if len(text) > LONGEST_CAUSE:
-        text = f"…{text[-LONGEST_CAUSE:]}"
+    if len(text) > KEPT_START + KEPT_END:
+        text = f"{text[:KEPT_START]} … {text[-KEPT_END:]}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 

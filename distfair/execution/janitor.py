@@ -6,6 +6,7 @@ script, so it imports nothing of distfair.
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -78,6 +79,7 @@ def end_ray_processes(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager sends it to every process.
     latest = "[]"
     for line in sys.stdin:
         latest = line if line.endswith("\n") else latest

@@ -77,7 +77,8 @@ class TestWithWarmWorkers:
         assert Folder(home / "in").read("a") == b"stale!"
         assert capsys.readouterr().err.count("pass through the driver") == 2
 
-    def test_workers_that_are_only_slow_are_left_alone(self):
+    def test_workers_that_are_only_slow_are_left_alone(self, session):
+        results_of(session, process_id)  # Starting takes longer than the wait below.
         starts = Path("starts").absolute()
 
         def slow(worker, task):
@@ -95,15 +96,24 @@ class TestWithWarmWorkers:
         assert_each_counted_once(mapped(session, Counting(".", 0.01), range(40)), range(40))
         assert Path(f"took-{fault}-30").exists()
 
+    def test_a_spare_takes_over_when_every_worker_is_stuck(self, session):
+        wait_until(
+            lambda: len(set(results_of(session, lambda *_: time.sleep(0.1) or os.getpid(), "abcd").values())) > 1
+        )
+        for task in (0, 1):
+            Path(f"hang-{task}").touch()
+        with session_for(Cluster(wait_seconds=1)) as session:
+            assert_each_counted_once(mapped(session, Counting("."), range(2)), range(2))
+
     def test_totals_come_while_the_work_goes_on(self, session, monkeypatch):
         monkeypatch.setattr(scheduler, "MOST_HOLD_SECONDS", 0.2)
         done, _ = next(session.map(Counting(seconds=0.05), range(10_000)))
         assert len(done) < 1000
 
     def test_a_task_that_keeps_killing_its_worker_stops_the_run(self, session):
-        Path("crash-0-always").touch()
-        with pytest.raises(RunError, match="task 0 keeps failing: ActorDiedError"):
-            list(session.map(Counting("."), [0]))
+        Path("crash-70-always").touch()
+        with pytest.raises(RunError, match="task 70 keeps failing: ActorDiedError"):
+            list(session.map(Counting("."), range(200)))
 
     def test_a_worker_that_lacks_a_module_says_which(self, session, monkeypatch):
         Path("only_on_the_driver.py").write_text("def one(*_): return 1")

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -189,3 +190,18 @@ with Session(workers=0) as session:
         driver.kill()
         driver.communicate()
     assert not Path(folder.strip()).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_many_faults_together_lose_no_task_and_count_none_twice(seed, monkeypatch):
+    from distfair.execution.on_ray import scheduler
+
+    monkeypatch.setattr(scheduler, "LEAST_SLOW_SECONDS", 0.5)
+    monkeypatch.setattr(scheduler, "MOST_HOLD_SECONDS", 0.1 * seed)
+    chance = random.Random(seed)
+    for task in chance.sample(range(300), 12):
+        Path(f"{chance.choice(['raise', 'crash', 'dawdle', 'hang', 'freeze'])}-{task}").touch()
+    with session_for(Cluster(workers=3, device="cpu", wait_seconds=5)) as session:
+        assert_each_counted_once(list(session.map(Counting(".", 0.01), range(300))), range(300))
+    assert len(list(Path().glob("took-*"))) == 12

@@ -81,6 +81,8 @@ def private_settings(folder: str) -> Iterator[None]:
         # These two processes serve autoscaling and the forwarding of logs, and each takes a second to start.
         patch("ray._private.node.Node.start_monitor", _skip),
         patch("ray._private.node.Node.start_log_monitor", _skip),
+        # It prints to stdout, which is for results. The scheduler reports what matters.
+        patch("ray._private.worker.listen_error_messages", _skip),
         # The dashboard's agent cannot be left out, but without its optional modules it starts sooner.
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):

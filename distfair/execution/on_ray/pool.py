@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import ray
 from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from distfair import __version__
 from distfair.execution.in_process import GPU_THREADS
@@ -71,11 +72,11 @@ class Pool:
         only_this_mac = sys.platform == "darwin" and len(nodes) == 1  # Ray counts Apple's GPU.
         return not only_this_mac and any(node.get("GPU") for node in nodes)
 
-    def workers(self, cluster: Cluster, on_gpus: bool, most: int, spare: int = 0) -> list[Worker]:
+    def workers(self, cluster: Cluster, on_gpus: bool, most: int) -> list[Worker]:
         """Starts those that are missing. The same ones come first each time, and ready ones before the rest."""
         with self._lock:
             placement = place(cluster, list(self.nodes().values()), on_gpus)
-            count = min(placement.workers, most) + spare
+            count = min(placement.workers, most)
             same_kind = [worker for worker in self.members if bool(worker.gpu_share) == on_gpus]
             # A share that was worked out changes as nodes come and go, and is no reason to start again.
             if on_gpus and cluster.gpus_per_worker:
@@ -84,6 +85,13 @@ class Pool:
                     same_kind.remove(worker)
             same_kind += [self._start(placement.gpu_share) for _ in range(count - len(same_kind))]
             return sorted(same_kind, key=lambda worker: not worker.ready.done())[:count]
+
+    def spare(self, gpu_share: float, node: str | None) -> Worker:
+        """On a CPU it claims no core, and shares that of a worker on this node."""
+        with self._lock:
+            if gpu_share or node is None:
+                return self._start(gpu_share)
+            return self._start(0, num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True))
 
     def remove(self, worker: Worker) -> None:
         with self._lock:
@@ -96,11 +104,12 @@ class Pool:
         for worker in list(self.members) if ray.is_initialized() else []:
             self.remove(worker)
 
-    def _start(self, gpu_share: float) -> Worker:
+    def _start(self, gpu_share: float, **options: Any) -> Worker:
         # Nothing competes for an embedded Ray's cores, and there may be more workers than those.
         cores = 0 if gpu_share or self.is_embedded else 1
         calls = (GPU_THREADS if gpu_share else 1) + SPARE_CALLS
-        actor = self._actor_class.options(num_cpus=cores, num_gpus=gpu_share, max_concurrency=calls).remote()
+        options = {"num_cpus": cores, "num_gpus": gpu_share, "max_concurrency": calls} | options
+        actor = self._actor_class.options(**options).remote()
         worker = Worker(actor, gpu_share, actor.prepare.remote(__version__, gpu_share, self.imports).future())
         self.members.append(worker)
         return worker

@@ -9,33 +9,33 @@ counts as lost; otherwise the copy's answer is not read.
 import math
 import statistics
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from distfair.compute import hardware
 from distfair.display import console
-from distfair.execution.failures import TaskError, cause_of, run_error
+from distfair.execution.failures import run_error
 from distfair.execution.on_ray.actor import Answer, Batch, Failure
 from distfair.execution.on_ray.backlog import Backlog, affinity_key
 from distfair.execution.on_ray.events import Events
 from distfair.execution.on_ray.pool import Pool
 from distfair.execution.on_ray.reach import Probes
-from distfair.execution.on_ray.stage_workers import TRIES, Call, StageWorker, StageWorkers, error_of
+from distfair.execution.on_ray.retries import TRIES, Retries
+from distfair.execution.on_ray.stage_workers import Call, StageWorker, StageWorkers, cause_on_ray, error_of
 from distfair.execution.stage import Stage
 from distfair.job.cluster import Cluster
 
 CHECK_SECONDS = 0.25
-# Tasks that take less go several to a call.
-CALL_SECONDS = 0.2
+# Short tasks go several to a call, so that the driver makes about this many calls, whatever the number of workers.
+CALLS_PER_SECOND, LEAST_CALL_SECONDS, MOST_CALL_SECONDS = 100, 0.2, 5
 # The driver collects about two totals a second from all workers together, within these bounds for each.
 TOTALS_PER_SECOND, LEAST_HOLD_SECONDS, MOST_HOLD_SECONDS = 2, 2, 30
+# A total can take hundreds of megabytes.
+MOST_TOTALS_AT_ONCE = 4
 # An idle worker repeats a call that has run this many times longer than is usual.
 SLOW, LEAST_SLOW_SECONDS = 3, 5
-# Losing its node is seldom a task's own fault.
-LOST_NODE_WEIGHT = 0.2
-MOST_NOTES = 10
 
 
 class Scheduler:
@@ -51,10 +51,12 @@ class Scheduler:
         warm = [worker for worker in self.workers.members if worker.ready.done()]
         self.backlog = Backlog([pool.last_workers.get(key) for key in self.keys], warm)
         self.ready: deque[tuple[list[int], Any]] = deque()
-        self.failures: dict[int, float] = defaultdict(float)
+        self.due_totals: dict[StageWorker, None] = {}  # in order
+        self.coming_totals: set[StageWorker] = set()
+        self.retries = Retries(self._describe)
         self.call_seconds: deque[float] = deque(maxlen=100)
         self.task_seconds = math.inf
-        self.most_at_once = self.spare_workers = 0
+        self.most_at_once = 0
         self.driver_threads = ThreadPoolExecutor(hardware.cores() + 2)  # They often wait for storage.
 
     def results(self) -> Generator[tuple[list, Any], None, None]:
@@ -71,6 +73,9 @@ class Scheduler:
 
     def close(self) -> None:
         self.driver_threads.shutdown(wait=False, cancel_futures=True)
+        for member in self.workers.open.values():
+            # A total may have brought the last results before their call's own answer.
+            member.calls = [call for call in member.calls if call.original or self._unfinished(call.numbers)]
         self.workers.close()
 
     def _most_workers(self) -> int:
@@ -78,7 +83,7 @@ class Scheduler:
         return self.left if self.stage.whole_node else self.left + 1
 
     def _check(self) -> None:
-        self.workers.replenish(self._most_workers(), self.spare_workers)
+        self.workers.replenish(self._most_workers())
         for member in list(self.workers.open.values()):
             self._dispatch(member)
         if not self.stage.whole_node:
@@ -93,6 +98,9 @@ class Scheduler:
             numbers = self.backlog.take(member.worker, self._batch_size(member))
             if not numbers:
                 break
+            if not self.retries.suspects.isdisjoint(numbers):
+                self.backlog.put_back(numbers[1:])
+                numbers = numbers[:1]
             self._send(member, Call(numbers))
         hold_seconds = min(max(workers / TOTALS_PER_SECOND, LEAST_HOLD_SECONDS), MOST_HOLD_SECONDS)
         if not member.calls or time.monotonic() - member.held_since > hold_seconds:
@@ -102,13 +110,15 @@ class Scheduler:
         if self.stage.whole_node:
             return not any(other.calls for other in self.workers.open.values() if other.node == member.node)
         # One call waits at the worker, so that it never waits for the driver; but not if another could start it.
-        return member.threads + (len(self.backlog) > len(self.workers.members))
+        return member.threads + (len(self.backlog) > len(self.workers.members) and not self.retries.suspects)
 
     def _batch_size(self, member: StageWorker) -> int:
-        if not (member.access and all(member.access)):
+        if not member.is_self_reliant:
             return 1  # Its data pass through the driver's memory.
-        even_share = len(self.backlog) / (2 * member.threads * len(self.workers.members))
-        return max(int(min(CALL_SECONDS / self.task_seconds, even_share)), 1)
+        threads = member.threads * len(self.workers.members)
+        seconds = min(max(threads / CALLS_PER_SECOND, LEAST_CALL_SECONDS), MOST_CALL_SECONDS)
+        # Calls shrink towards the end, so that all workers finish together.
+        return max(int(min(seconds / self.task_seconds, len(self.backlog) / (2 * threads))), 1)
 
     def _send(self, member: StageWorker, call: Call) -> None:
         assert member.access
@@ -139,6 +149,7 @@ class Scheduler:
         if isinstance(answer, Failure):
             self._failed(member, call, answer)
         elif not call.original or self._copy_wins(*call.original):
+            self.retries.suspects.difference_update(call.numbers)
             self.call_seconds.append(time.monotonic() - call.began)
             self.task_seconds = max(answer.seconds / len(call.numbers), 1e-6)
             for number in call.numbers:
@@ -170,11 +181,19 @@ class Scheduler:
 
     def _result_on_driver(self, number: int, future: Future) -> Any:
         if error := future.exception():
-            raise run_error(self.stage.describe(self.tasks[number]), error)
+            raise run_error(self._describe(number), error)
         return future.result()
 
     def _collect(self, member: StageWorker) -> None:
         if member.held and not member.collecting:
+            self.due_totals[member] = None
+        self._collect_due()
+
+    def _collect_due(self) -> None:
+        while self.due_totals and len(self.coming_totals) < MOST_TOTALS_AT_ONCE:
+            member = next(iter(self.due_totals))
+            del self.due_totals[member]
+            self.coming_totals.add(member)
             member.collecting = Call(sorted(member.held))
             total = member.worker.actor.take_total.remote(self.workers.key).future()
             self.events.when_done(total, self._collected, member)
@@ -185,29 +204,39 @@ class Scheduler:
         numbers, total = future.result()
         member.collecting, member.held_since = None, time.monotonic()
         member.held.difference_update(numbers)
+        self.retries.suspects.difference_update(numbers)
         for number in numbers:
             self.finished[number] = True
         if numbers:
             self.ready.append((numbers, total))
+        self.coming_totals.remove(member)
+        self._collect_due()
         self._dispatch(member)
 
     def _repeat_slow_calls(self) -> None:
         now, members = time.monotonic(), list(self.workers.open.values())
-        usual = statistics.median(self.call_seconds) if self.call_seconds else math.inf
-        patience = min(max(SLOW * usual, LEAST_SLOW_SECONDS), self.cluster.wait_seconds)
-        idle = [member for member in members if not member.calls and not member.collecting]
+        slow = max(SLOW * statistics.median(self.call_seconds), LEAST_SLOW_SECONDS) if self.call_seconds else None
+        idle = [member for member in members if not member.unanswered]
         for member in members:
-            for call in filter(None, [*member.calls[: member.threads], member.collecting]):
-                if call.original or now < max(call.began + patience, call.next_copy):
-                    continue
-                if idle and (helper := idle.pop()).access and (helper.access.loads or len(call.numbers) == 1):
-                    call.next_copy = now + (now - call.began)
-                    self._send(helper, Call(call.numbers, (member, call)))
+            for call in member.unanswered:
+                # Each further copy waits twice as long.
+                is_due = now - call.began > (slow or self.cluster.wait_seconds) * 2**call.copies
+                if idle and is_due and _may_copy(call) and (idle[-1].is_self_reliant or len(call.numbers) == 1):
+                    call.copies += 1
+                    self._send(idle.pop(), Call(call.numbers, (member, call)))
                     self._collect(member)  # So that little is lost if the copy wins.
-                elif now - call.began > self.cluster.wait_seconds and not self.spare_workers:
-                    self.spare_workers = 1
-                    task = self.stage.describe(self.tasks[call.numbers[0]])
-                    console.note(f"{task} has run for over {self.cluster.wait_seconds:g} s. Asking for a spare worker.")
+        if members and not idle:
+            self._add_spare_if_stuck(members, max(slow or 0, self.cluster.wait_seconds))
+
+    def _add_spare_if_stuck(self, members: list[StageWorker], seconds: float) -> None:
+        """A stuck worker cannot be told from a slow one, so none is ended before another has done its work."""
+        if any(time.monotonic() - member.unanswered[0].began < seconds for member in members):
+            return
+        has_work = len(self.backlog) or any(_may_copy(call) for member in members for call in member.unanswered)
+        # Until a task has finished, they may all be that long.
+        if has_work and (self.call_seconds or not self.workers.spares) and self.workers.add_spare(members[0]):
+            task = self._describe(members[0].unanswered[0].numbers[0])
+            console.note(f"Starting a spare worker, as {task} has run for over {seconds:.0f} s.")
 
     def _copy_wins(self, member: StageWorker, call: Call) -> bool:
         is_unanswered = not member.is_lost and (call in member.calls or call is member.collecting)
@@ -217,7 +246,7 @@ class Scheduler:
         if failure.final:
             raise failure.final
         if not call.original:
-            self._count_failure(failure.number, failure.cause)
+            self.retries.task_failed(failure.number, failure.cause)
             # The fault may lie with this worker's node.
             others = [each for each in self.workers.open.values() if each is not member]
             other = min(others, key=lambda each: each.node == member.node, default=None)
@@ -227,27 +256,27 @@ class Scheduler:
 
     def _is_lost(self, member: StageWorker, future: Future) -> bool:
         if not member.is_lost and (error := error_of(future)):
-            weight = 1 if member.node in self.pool.nodes(fresh=True) else LOST_NODE_WEIGHT
-            running = [call for call in member.calls[: member.threads] if not call.original] or [member.collecting]
             self._lose(member)
-            for call in filter(None, running):
-                self._count_failure(call.numbers[0], cause_of(error), weight)
-            self.task_seconds = math.inf  # One task to a call again, to find the one at fault.
+            running = [number for call in member.calls if not call.original for number in call.numbers]
+            numbers = running or (member.collecting.numbers if member.collecting else [])
+            self.retries.worker_died(numbers, cause_on_ray(error), member.node not in self.pool.nodes(fresh=True))
         return member.is_lost
 
     def _lose(self, member: StageWorker) -> None:
         self.workers.remove(member)
+        self.due_totals.pop(member, None)
+        self.coming_totals.discard(member)
+        self._collect_due()
         self.backlog.release(member.worker)
         running = [number for call in member.calls if not call.original for number in call.numbers]
         self.backlog.put_back(self._unfinished([*running, *sorted(member.held)]))
 
-    def _count_failure(self, number: int, cause: str, weight: float = 1) -> None:
-        self.failures[number] += weight
-        task = self.stage.describe(self.tasks[number])
-        if self.failures[number] >= TRIES:
-            raise TaskError(f"{task} keeps failing", cause)
-        if len(self.failures) <= MOST_NOTES:
-            console.note(f"Trying {task} again after {cause}")
+    def _describe(self, number: int) -> str:
+        return self.stage.describe(self.tasks[number])
 
     def _unfinished(self, numbers: list[int]) -> list[int]:
         return [number for number in numbers if not self.finished[number]]
+
+
+def _may_copy(call: Call) -> bool:
+    return not call.original and call.copies < TRIES - 1

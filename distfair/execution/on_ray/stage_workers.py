@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
-from ray.exceptions import RayTaskError
+from ray.exceptions import ActorDiedError, RayTaskError
 
 from distfair.display import console
 from distfair.errors import InputError, RunError
@@ -17,11 +17,10 @@ from distfair.execution.on_ray.actor import Access, threads_for
 from distfair.execution.on_ray.events import Events
 from distfair.execution.on_ray.pool import Pool, Worker
 from distfair.execution.on_ray.reach import Probes
+from distfair.execution.on_ray.retries import TRIES
 from distfair.execution.stage import Stage
 from distfair.job.cluster import Cluster
 from distfair.storage.redaction import redact
-
-TRIES = 3
 
 
 @dataclass(eq=False)
@@ -31,7 +30,7 @@ class Call:
     numbers: list[int]  # of its tasks
     original: "tuple[StageWorker, Call] | None" = None  # if it is the copy of a slow call
     began: float = field(default_factory=time.monotonic)
-    next_copy: float = 0
+    copies: int = 0
 
 
 @dataclass(eq=False)
@@ -49,6 +48,15 @@ class StageWorker:
     held: set[int] = field(default_factory=set)  # tasks that are done, and only in its total
     held_since: float = 0
     collecting: Call | None = None  # the call that fetches its total
+
+    @property
+    def unanswered(self) -> list[Call]:
+        """The calls that it is working on."""
+        return [*self.calls[: self.threads], *filter(None, [self.collecting])]
+
+    @property
+    def is_self_reliant(self) -> bool:
+        return self.access == Access(loads=True, saves=True)
 
 
 class StageWorkers:
@@ -68,20 +76,20 @@ class StageWorkers:
         self.shared_stage = ray.put(stage)  # Its arrays lie once in each node's shared memory.
         self.members: dict[Worker, StageWorker] = {}
         self.open: dict[Worker, StageWorker] = {}
+        self.spares: list[StageWorker] = []
         self.failed_starts, self.last_cause, self.wanted = 0, "", 1
         self.last_had_worker = time.monotonic()
         self.has_noted_fallback = False
 
-    def replenish(self, most: int, spare: int = 0) -> None:
+    def replenish(self, most: int) -> None:
         """Take in new nodes, and replace lost workers."""
         # A node on which no worker starts is only a smaller cluster, as long as others work.
         if self.failed_starts < TRIES + self.wanted - 1:
-            workers = self.pool.workers(self.cluster, self.on_gpus, most, spare)
+            workers = self.pool.workers(self.cluster, self.on_gpus, most)
             self.wanted = len(workers)
             for worker in workers:
                 if worker not in self.members:
-                    self.members[worker] = member = StageWorker(worker, threads_for(self.stage, worker.gpu_share))
-                    self.events.when_done(worker.ready, self._open_stage, member)
+                    self._add(worker)
         elif not self.open:
             raise RunError(f"no worker could start: {self.last_cause}")
         if any(member.node for member in self.members.values()):
@@ -92,6 +100,13 @@ class StageWorkers:
                 " Add nodes to the cluster, or change cluster.device or cluster.wait_seconds."
             )
 
+    def add_spare(self, beside: StageWorker) -> bool:
+        """One more worker for this map, unless the last one is still starting."""
+        if any(not spare.access and not spare.is_lost for spare in self.spares):
+            return False
+        self.spares.append(self._add(self.pool.spare(beside.worker.gpu_share, beside.node)))
+        return True
+
     def remove(self, member: StageWorker) -> None:
         member.is_lost = True
         self.members.pop(member.worker, None)
@@ -100,12 +115,17 @@ class StageWorkers:
 
     def close(self) -> None:
         for member in list(self.members.values()) if ray.is_initialized() else []:
-            if member.calls:
+            if member.calls or member in self.spares:
                 self.remove(member)  # Or it would go on working, and writing, after the map.
             elif member.access:
                 member.worker.actor.close.remote(self.key)
             elif member.opening:
                 member.worker.ready = member.worker.actor.close.remote(self.key, member.opening).future()
+
+    def _add(self, worker: Worker) -> StageWorker:
+        self.members[worker] = member = StageWorker(worker, threads_for(self.stage, worker.gpu_share))
+        self.events.when_done(worker.ready, self._open_stage, member)
+        return member
 
     def _open_stage(self, member: StageWorker, ready: Future[str]) -> None:
         if self._has_failed(member, ready):
@@ -134,7 +154,7 @@ class StageWorkers:
         if isinstance(error, InputError | RunError):
             raise error from None
         self.failed_starts += 1
-        self.last_cause = cause_of(error)
+        self.last_cause = cause_on_ray(error)
         return True
 
     def _note_fallback(self, access: Access) -> None:
@@ -149,3 +169,10 @@ def error_of(call: Future) -> BaseException | None:
     """Without Ray's wrapping."""
     error = call.exception()
     return error.cause if isinstance(error, RayTaskError) else error
+
+
+def cause_on_ray(error: BaseException) -> str:
+    if isinstance(error, ActorDiedError) and not error.actor_init_failed:
+        # Ray's own text is a page of guesses.
+        return "ActorDiedError: its worker crashed, ran out of memory, or lost its node"
+    return cause_of(error)
