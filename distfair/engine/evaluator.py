@@ -4,25 +4,27 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from distfair import components
 from distfair.cells import Cell
 from distfair.compute.devices import tensor, to_host
 from distfair.engine import plugins
 from distfair.engine.batches import Batch, bytes_per_user, size_groups
+from distfair.engine.cell_groups import CellGroup, cell_groups
 from distfair.engine.exposure import Exposure, ExposureCounter
 from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.items import Items
-from distfair.engine.lists import from_picks
+from distfair.engine.lists import BLOCK_PLACES, from_picks
 from distfair.engine.measuring import Measurer, columns_of
-from distfair.engine.protocols import TallyCounter
+from distfair.engine.protocols import ReachingReranker, TallyCounter
+from distfair.engine.rounds import Rounds
 from distfair.engine.sources import CandidateSource
 from distfair.engine.sweep import cell_picks, count_cells, count_given
+from distfair.engine.tally import Tally
 from distfair.engine.users import Users
 from distfair.errors import InputError
 
@@ -59,11 +61,12 @@ class Evaluator:
         self.plan, self.device, self.traits = plan, torch.device(device), source.traits
         self.columns, self.items = columns_of(plan), Items(catalogue, self.device)
         self.scorer = source.on(self.device)
-        self.reaching = {
+        self.reaching: dict[Any, ReachingReranker] = {
             name: part
             for name, part in plan.policies("rerankers").items()
             if getattr(part, "reach", None) and self.traits.whole_catalogue and not hasattr(part, "fit")
         }
+        self.groups = cell_groups(plan, list(self.reaching))
         self.most_users = CPU_BATCH_USERS  # in a batch
         if self.device.type == "cuda":
             torch.cuda.synchronize()  # Other streams will read what was just sent.
@@ -85,74 +88,48 @@ class Evaluator:
 
     def _measure_batches(self, shard: Shard, left: np.ndarray, values: Tensor, counters: Sequence) -> bool:
         """Of the users that are left. If the GPU runs out of memory, it returns False and halves the batches."""
-        places, size = np.flatnonzero(left), self._batch_sizes(self.plan.candidates)[1]
+        places = np.flatnonzero(left)
         batches = self.batches(shard if left.all() else shard[places])
         while True:
             try:
                 if (batch := next(batches, None)) is None:
                     return True
-                passes = [(measurer, measurer.values(), first) for measurer, first in self._passes(batch)]
+                results = [self._measure_group(group, batch) for group in self.groups]
             except torch.OutOfMemoryError:
-                if size == 1:
+                if (size := self._batch_sizes(self.plan.candidates)[1]) == 1:
                     raise
                 self.most_users = size // 2
                 return False
             rows = tensor(places[batch.rows], self.device)
-            for measurer, found, first in passes:
-                tally = measurer.tally.without_first() if first else measurer.tally
+            for tally, found in results:
                 if len(tally.plan_cells) == len(self.plan.cells):
-                    values.index_copy_(1, rows, found[..., first:])
+                    values.index_copy_(1, rows, found)
                 else:
-                    values[:, rows[:, None], tally.cells] = found[..., first:]
+                    values[:, rows[:, None], tally.cells] = found
                 for counter in counters:
                     counter.add(tally)
             left[places[batch.rows]] = False
 
-    def _passes(self, batch: Batch) -> Iterator[tuple[Measurer, int]]:
-        """The plan's cells in groups that share candidates, and how many of each are only there to compare with."""
-        cells = self.plan.cells
+    def _measure_group(self, group: CellGroup, batch: Batch) -> tuple[Tally, Tensor]:
+        measurer = Measurer(self._users_for(group.reaching, batch), self.columns, group.cells)
+        count_cells(measurer, group.settings)
         if self.plan.given_lists:
-            measurer = Measurer(batch.users, self.columns, [0, 0])
-            count_cells(measurer, cells)
             count_given(measurer, 1)
-            yield measurer, 1
-            return
-        usual = [index for index, cell in enumerate(cells) if cell.reranker not in self.reaching]
-        yield self._counted(batch.users, usual), 0
-        for name in self.reaching:
-            own = [index for index, cell in enumerate(cells) if cell.reranker == name]
-            yield self._counted(self._users_for(name, batch), [0, *own]), 1
+        values = measurer.values()
+        return (measurer.tally.without_first(), values[..., 1:]) if group.borrows_baseline else (measurer.tally, values)
 
-    def _counted(self, users: Users, cells: list[int]) -> Measurer:
-        measurer = Measurer(users, self.columns, cells)
-        count_cells(measurer, [self.plan.cells[index] for index in cells])
-        return measurer
-
-    def _users_for(self, reranker: str, batch: Batch) -> Users:
+    def _users_for(self, reranker: str | None, batch: Batch) -> Users:
         if reranker not in self.reaching:
             return batch.users
         return batch.widened(self.reaching[reranker].reach(batch.users, batch.catalogue_scores())).users
 
     def lists(self, shard: Shard, cell: Cell) -> Iterator[ListRows]:
         """The very lists that `measure` counts for the cell, a batch of users and a block of rounds at a time."""
-        remembers = cell.reranker != "none" and components.declared(
-            self.plan.part("rerankers", cell.reranker), "REMEMBERS"
-        )
-        copies = self.plan.rounds if cell.noise == "none" and not remembers else 1
         for batch in self.batches(shard):
             users = self._users_for(cell.reranker, batch)
             for rounds, picks in cell_picks(users, cell):
-                lists = from_picks(picks, users).candidates.view(len(users), len(rounds), -1)
-                scores = rounds.scores.gather(2, lists.clamp(min=0).long())
-                scores = scores if users.unit is None and users.offset is None else users.in_true_units(scores)
-                user, turn, rank = (lists >= 0).nonzero().unbind(1)
-                columns = user, turn, rank, users.items[user, lists[user, turn, rank]], scores[user, turn, rank]
-                row, turns, *others = (column.cpu().numpy() for column in columns)
-                for repeat in range(0, copies, step := max(1, 2**20 // max(len(row), 1))):
-                    repeats = np.arange(repeat, min(repeat + step, copies))
-                    numbers = (rounds.first + repeats[:, None] + turns).ravel()
-                    user_rows, *rest = (np.tile(column, len(repeats)) for column in (batch.rows[row], *others))
-                    yield ListRows(user_rows, numbers, *rest)
+                found = _list_rows(batch.rows, users, rounds, picks)
+                yield from _repeated(found, self.plan.rounds) if rounds is users.noiseless else [found]
 
     def batches(self, shard: Shard) -> Iterator[Batch]:
         """Users with about as many candidates come together, so they need not be consecutive."""
@@ -196,6 +173,26 @@ class Evaluator:
             finally:
                 stream.synchronize()
                 self.streams.append(stream)
+
+
+def _list_rows(rows: np.ndarray, users: Users, rounds: Rounds, picks: Tensor) -> ListRows:
+    lists = from_picks(picks, users).candidates.view(len(users), len(rounds), -1)
+    scores = rounds.scores.gather(2, lists.clamp(min=0).long())
+    if users.unit is not None or users.offset is not None:
+        scores = users.in_true_units(scores)
+    user, turn, rank = (lists >= 0).nonzero().unbind(1)
+    columns = user, rounds.first + turn, rank, users.items[user, lists[user, turn, rank]], scores[user, turn, rank]
+    found = ListRows(*(column.cpu().numpy() for column in columns))
+    return found._replace(user=rows[found.user])
+
+
+def _repeated(found: ListRows, rounds: int) -> Iterator[ListRows]:
+    """One round's lists, as those of every round."""
+    step = max(1, BLOCK_PLACES // max(len(found.user), 1))
+    for first in range(0, rounds, step):
+        turns = np.arange(first, min(first + step, rounds))
+        copies = ListRows(*(np.tile(column, len(turns)) for column in found))
+        yield copies._replace(round=turns.repeat(len(found.user)))
 
 
 def _check_versions(plan: Plan) -> None:

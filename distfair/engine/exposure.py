@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from distfair.compute.devices import to_host
-from distfair.compute.kernels import add, kernel, lanes, rows, tasks
+from distfair.compute.kernels import add, cpu_kernel, kernel, lanes, rows, tasks
 from distfair.engine.inputs import Plan
 from distfair.engine.tally import Tally
 from distfair.engine.users import QUANTUM
@@ -22,8 +22,9 @@ class Exposure(NamedTuple):
         row_of_item[self.items] = np.arange(len(self.items))
         new = other.items[row_of_item[other.items] < 0]
         row_of_item[new] = np.arange(len(self.items), len(self.items) + len(new))
-        sums = np.concatenate([self.sums, np.zeros((len(new), *self.sums.shape[1:]), np.int64)])
-        sums[row_of_item[other.items]] += other.sums
+        sums = np.empty((len(self.items) + len(new), *self.sums.shape[1:]), np.int64)
+        sums[: len(self.items)], sums[len(self.items) :] = self.sums, 0
+        _add_rows(sums, row_of_item[other.items], np.ascontiguousarray(other.sums))
         return Exposure(np.concatenate([self.items, new]), sums)
 
 
@@ -60,6 +61,15 @@ class ExposureCounter:
     def result(self) -> Exposure:
         items = torch.cat([self.row_of_item[:0], *self.items]).long()
         return Exposure(to_host(items), to_host(self.sums[: self.used]))
+
+
+@cpu_kernel
+def _add_rows(sums: Any, places: Any, others: Any) -> None:
+    for row in range(len(places)):
+        for kind in range(2):
+            total, amounts = sums[places[row], kind], others[row, kind]
+            for cell in range(len(total)):
+                total[cell] += amounts[cell]
 
 
 @kernel

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from distfair.compute.devices import tensor, worker_count
-from distfair.compute.kernels import add, bit_count, helper, kernel, split, tasks
+from distfair.compute.kernels import add, bit_count, cpu_kernel, helper, kernel, split, tasks
 from distfair.compute.sparse import CSR
 from distfair.engine.inputs import Catalogue
 
@@ -162,7 +162,7 @@ def tolerance(history: CSR, owners: CSR) -> np.ndarray:
     return tau.numpy()
 
 
-@kernel
+@cpu_kernel
 def _entropy(tau: Any, starts: Any, items: Any, ratings: Any, owner_starts: Any, owners: Any, mass: Any) -> None:
     for user in range(len(tau)):
         total = 0.0

@@ -89,7 +89,7 @@ def _memory(
     # Each worker holds a shard's sums and the total of its shards. The driver holds a total, and one as it arrives.
     listed = plan.k if cells == 1 else plan.candidates
     exposure = workers * min(items, shard * listed) + (workers + 2) * min(items, users * listed)
-    sums = segments * values * (8 * MOMENTS * (3 * workers + 4) + SUMMARY_ROW_BYTES)
+    sums = segments * values * (8 * MOMENTS * (7 * workers + 6) + SUMMARY_ROW_BYTES)
     return {
         "Use fewer workers": (workers + 1) * PROCESS_BYTES + workers * CPU_SCORING_BYTES,
         "Use a smaller model": traits.model_bytes,

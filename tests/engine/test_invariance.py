@@ -84,10 +84,8 @@ def test_exposure_of_shards_merges_to_that_of_all():
 @given(st.lists(st.floats(-1e9, 1e9), min_size=2, max_size=30), st.randoms())
 def test_the_order_in_which_shards_arrive(amounts, random):
     def total(values):
-        totals = Totals(1, 1, 1, 0)
-        for value in values:
-            totals.add(Moments(np.array([0]), np.full((1, MOMENTS, 1, 1), value)), None)
-        return totals.moments[0, 0, 0, 0]
+        shards = [Moments(np.array([0]), np.full((1, MOMENTS, 1, 1), value)) for value in values]
+        return reduce(Totals.add, [Totals.of_shard(each, 1, None) for each in shards]).moments[0, 0, 0, 0]
 
     assert total(amounts) == total(random.sample(amounts, len(amounts))) == pytest.approx(sum(amounts), abs=1e-5)
 
