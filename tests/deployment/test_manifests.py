@@ -130,7 +130,8 @@ def test_the_papers_jobs_run_on_stand_in_data(project, cli, path):
     changes += [f"data.providers.path={Path.cwd()}/loans.csv"] if "kiva" in path.stem else []
     result = cli("run", path, "--workers", 0, "--no-track", "--out", "run", *(f"--set={change}" for change in changes))
     assert result.returncode == 0, result.stderr
-    assert ("Table 5" if "borges" in path.stem else "APCR@NDCG5%") in cli("report", "run").stdout
+    papers = cli("report", "run", "--table", "papers")
+    assert ("Table 5" if "borges" in path.stem else "APCR@NDCG5%") in papers.stdout
 
 
 def test_the_nightly_job_over_three_nights(project, cli, monkeypatch):

@@ -83,18 +83,20 @@ def test_a_failed_run_shows_as_failed_until_it_is_resumed(project, tmp_path, mon
 
 def test_the_gate_finds_its_baseline_through_mlflow(project, tmp_path):
     uri, gate = f"sqlite:///{tmp_path}/store.db", {"rules": [{"metric": "ndcg", "worse_by": 0.02}]}
-    job = project.job(tracking=TRACKED | {"uri": uri}, sweep={}, gate=gate)
-    first = distfair.run(job, out="monday/run")
-    second = distfair.run(
-        job | {"model": {"kind": "popularity"}}, out="tuesday/run", set={"evaluate.relevance": "softmax"}
-    )
+    job = project.job(tracking=TRACKED | {"uri": uri}, sweep={}, gate=gate, evaluate={"relevance": "softmax"})
+
+    def night(day, **changes):
+        """Each has a runs folder of its own, so only MLflow knows of the others."""
+        return distfair.run(job | changes | {"runs": day}, out=f"{day}/run")
+
+    first, second = night("monday"), night("tuesday", model={"kind": "popularity"})
     assert (second.record.gate.outcome, second.record.gate.baseline) == ("failed", str(first.folder))
     assert sorted(parent.data.tags["distfair.gate"] for parent in tracked_runs(uri)[0]) == ["failed", "passed"]
 
     shutil.rmtree("monday")
     with pytest.raises(distfair.InputError, match="passed, but it cannot be opened"):
-        distfair.run(job, out="wednesday/run")
-    down = distfair.run(job, out="thursday/run", set={"tracking.uri": f"http://127.0.0.1:{free_port()}"})
+        night("wednesday")
+    down = night("thursday", tracking={"uri": f"http://127.0.0.1:{free_port()}"})
     assert down.tracking_error and json.loads(down.folder.read("run.json"))["gate"] is None
 
 

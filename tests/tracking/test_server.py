@@ -137,4 +137,3 @@ def test_the_printed_link_lands_on_the_runs_and_the_report_works_there(server, p
     chart = report.locator("[data-chart]").first
     chart.scroll_into_view_if_needed()
     chart.locator(".main-svg").first.wait_for()
-    page.screenshot(path="/tmp/tr/art.png")
