@@ -18,7 +18,7 @@ from distfair.errors import InputError
 Family = Literal["noise", "rerankers", "metrics"]
 REQUIRED = {
     "noise": ("epsilon", "LATENT"),
-    "rerankers": ("lists or bonus",),
+    "rerankers": ("lists or bonus or PRICED",),
     "metrics": ("measure or measure_lists", "BETTER"),
 }
 # What a part may declare, and what holds if it does not.
@@ -35,6 +35,7 @@ DECLARATIONS: dict[str, Any] = {
     "DEFAULT_STRENGTH": "auto",
     "DEFAULT_SWEEP": None,
     "EXPORTABLE": False,
+    "PRICED": False,
 }
 NEEDS = ("providers", "history", "truth", "latent", "scores", "ranks")
 REPEATED_VISITS = "Each user comes back {rounds:,} times, and their scores do not change."
@@ -61,14 +62,20 @@ def load(family: Family, kind: Any, options: Mapping[str, Any] | None = None) ->
         part = module_named(kind if "." in kind else f"distfair.{family}.{kind}")
     if isinstance(part, type):
         part = _configured(name_of(kind), part, options or {})
-    elif isinstance(part, ModuleType) and hasattr(part, "configure"):
+    elif isinstance(part, ModuleType) and hasattr(part, "configure") and (options or not is_part(family, part)):
         part = _configured(name_of(kind), part.configure, options or {})
     elif options:
         raise InputError(f"{name_of(kind)}: takes no options, but {next(iter(options))} is given. Remove it.")
     for choices in REQUIRED[family]:
         if not any(hasattr(part, choice) for choice in choices.split(" or ")):
-            raise InputError(f"{name_of(kind)}: does not define {choices}. See docs/extending.md.")
+            raise InputError(
+                f"{name_of(kind)}: does not define {choices.removesuffix(' or PRICED')}. See docs/extending.md."
+            )
     return part
+
+
+def is_part(family: Family, part: Any) -> bool:
+    return any(hasattr(part, name) for name in REQUIRED[family][0].split(" or "))
 
 
 def _configured(name: str, configure: Any, options: Mapping[str, Any]) -> Any:
@@ -109,6 +116,11 @@ def needs(part: Any) -> set[str]:
     """What it declares, and what follows from its form."""
     implied = {"providers": hasattr(part, "bonus"), "latent": getattr(part, "LATENT", False)}
     return {*declared(part, "NEEDS"), *(need for need, holds in implied.items() if holds)}
+
+
+def reaches(reranker: Any) -> bool:
+    """Whether it lists items beyond the candidates. In a module, `reach` may be just a helper's name."""
+    return callable(getattr(reranker, "reach", None)) and not isinstance(reranker, ModuleType)
 
 
 def name_of(kind: Any) -> str:

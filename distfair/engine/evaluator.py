@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distfair import components
 from distfair.cells import Cell
 from distfair.compute.devices import tensor, to_host
 from distfair.engine import plugins
@@ -61,10 +62,9 @@ class Evaluator:
         self.plan, self.device, self.traits = plan, torch.device(device), source.traits
         self.columns, self.items = columns_of(plan), Items(catalogue, self.device)
         self.scorer = source.on(self.device)
+        rerankers = plan.policies("rerankers") if self.traits.whole_catalogue else {}
         self.reaching: dict[Any, ReachingReranker] = {
-            name: part
-            for name, part in plan.policies("rerankers").items()
-            if getattr(part, "reach", None) and self.traits.whole_catalogue and not hasattr(part, "fit")
+            name: part for name, part in rerankers.items() if components.reaches(part)
         }
         self.groups = cell_groups(plan, list(self.reaching))
         self.most_users = CPU_BATCH_USERS  # in a batch

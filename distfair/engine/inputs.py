@@ -68,8 +68,9 @@ class Plan:
         return {name: components.facts_of_policy(part, self.rounds) for name, part in policies.items()}
 
     def unfitted(self) -> dict[str, Any]:
-        """The re-rankers that must be fitted on all users before they can make a list."""
-        return {name: part for name, part in self.policies("rerankers").items() if hasattr(part, "fit")}
+        """The re-rankers whose prices must be fitted on all users before they can make a list."""
+        rerankers = self.policies("rerankers")
+        return {name: part for name, part in rerankers.items() if components.declared(part, "PRICED")}
 
     def strengths(self, reranker: str) -> list[float]:
         return sorted({cell.strength or 0.0 for cell in self.cells if cell.reranker == reranker})

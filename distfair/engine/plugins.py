@@ -23,7 +23,7 @@ def is_plugin(kind: Any) -> bool:
     if isinstance(kind, str):
         return "." in kind
     home = kind.__name__ if isinstance(kind, ModuleType) else getattr(kind, "__module__", "")
-    return not home.startswith(("distfair.metrics.", "distfair.rerankers.", "distfair.noise."))
+    return not home.startswith("distfair.")
 
 
 def code_version(kind: Any) -> str:

@@ -64,8 +64,8 @@ Grid = Annotated[list[float] | Literal["auto"] | None, BeforeValidator(_grid)]
 def known_part(family: components.Family, kind: Any) -> Any:
     """A built-in name, `package.module`, or in Python the part itself."""
     if not isinstance(kind, str):
-        if not any(hasattr(kind, name) for name in components.REQUIRED[family][0].split(" or ")):
-            raise ValueError(f"{kind!r:.60} is no name, and does not define {components.REQUIRED[family][0]}")
+        if not components.is_part(family, kind) and not hasattr(kind, "configure"):
+            raise ValueError(f"{kind!r:.60} is neither a name nor a part of your own; see docs/extending.md")
     elif "." not in kind and kind not in components.built_in(family):
         raise ValueError(f"{kind!r} is unknown; {components.advice(kind, components.built_in(family))}")
     return kind

@@ -47,7 +47,7 @@ def seconds_per_user(plan: Plan, traits: Traits) -> float:
         part = rerankers.get(name)
         rounds = plan.rounds if noisy or components.declared(part, "REMEMBERS") else 1
         own = PER_RERANKED_SCORE * plan.candidates if hasattr(part, "lists") else 0
-        own = part.cost(plan) if part and hasattr(part, "cost") else own
+        own = part.estimate_cost(plan) if part and hasattr(part, "estimate_cost") else own
         counting = len(plan.cutoffs) * (PER_TALLIED_CANDIDATE * plan.candidates + PER_NOISY_LIST * rounds)
         nanoseconds += cells * (counting + rounds * (own + of_lists * PER_LIST_PLACE * plan.k))
     return traits.seconds_per_user + PER_MULTIPLY_ADD * multiply_adds + nanoseconds / 1e9

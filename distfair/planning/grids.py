@@ -43,7 +43,7 @@ def automatic(
 ) -> Sequence[float]:
     if grid := declared(policy.part, "GRID"):
         return grid
-    if hasattr(policy.part, "fit"):
+    if declared(policy.part, "PRICED"):
         raise InputError(f"sweep.rerank: {policy.name} has no `auto` grid. Give its lambda.")
     with repeatable_arithmetic():
         return _search(policy, plan, source, catalogue, sample())

@@ -31,7 +31,7 @@ SWAP_PASSES, SWAP_REACH = 3, 10
 CPU_GROUP, GPU_GROUP, SCAN = 128, 32, 10
 
 
-def cost(plan: Plan) -> float:
+def estimate_cost(plan: Plan) -> float:
     return plan.k * (8 + 0.05 * plan.candidates) + 0.2 * plan.candidates
 
 

@@ -56,7 +56,7 @@ def check_reranker(reranker: Any, strengths: Sequence[float] = (0.5, 2), **optio
     """
     with _as_assertion():
         part = _loaded("rerankers", reranker, options)
-        _require(not hasattr(part, "fit"), "it must be fitted first")
+        _require(not components.declared(part, "PRICED"), "it must be fitted first")
         cells = [Cell(*noise, "own", each) for noise in [("none", None), ("gumbel", 1.0)] for each in strengths]
         plan = _plan(cells, ("ndcg_quality", "unfairness", "apcr"), {("rerankers", "own"): part})
         for strength in strengths if hasattr(part, "lists") else ():
