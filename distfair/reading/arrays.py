@@ -33,6 +33,8 @@ def from_python(values: Sequence[Any]) -> pa.Array:
         else:
             flat = from_python(entries)
         return pa.LargeListArray.from_arrays(offsets, flat)
+    if isinstance(first, Mapping) and _are_maps(values[:1000]):
+        return from_python([list(value.items()) if isinstance(value, Mapping) else [] for value in values])
     if isinstance(first, Mapping):
         return _structs([value if isinstance(value, Mapping) else {} for value in values])
     try:
@@ -53,6 +55,14 @@ def _entries(cell: Any) -> list[Any]:
     if is_collection(cell):
         return cell.tolist() if hasattr(cell, "tolist") else list(cell)
     return [] if _is_missing(cell) else [cell]
+
+
+def _are_maps(cells: Sequence[Any]) -> bool:
+    """From items to their scores, rather than objects with named fields."""
+    maps = [cell for cell in cells if isinstance(cell, Mapping)]
+    values = [value for cell in maps for value in cell.values()]
+    are_numbers = bool(values) and all(isinstance(value, int | float) for value in values)
+    return are_numbers and (any(isinstance(value, float) for value in values) or len(set(map(frozenset, maps))) > 1)
 
 
 def _structs(rows: Sequence[Mapping]) -> pa.Array:

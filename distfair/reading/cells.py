@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from distfair.errors import InputError
 from distfair.reading import arrays
+from distfair.reading.numbers import is_number
 
 BRACKETS = "[]"
 _ENTRY = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+"""
@@ -16,6 +17,12 @@ _ENTRY = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+"""
 def are_bracketed(cells: list[Any]) -> bool:
     """As Python, NumPy, Spark and PostgreSQL print a list."""
     return bool(cells) and all(isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}") for cell in cells)
+
+
+def hold_vectors(cells: list[Any]) -> bool:
+    entries = [re.split(r"[\s|;]+|,\s*", cell.strip("[]{} ")) for cell in cells if isinstance(cell, str)]
+    is_decimal = all(map(is_number, cells))  # with a comma
+    return bool(entries) and not is_decimal and all(all(map(is_number, each)) for each in entries)
 
 
 def guess_separator(cells: list[str], named_as_several: bool) -> str | None:

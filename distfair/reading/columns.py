@@ -10,7 +10,15 @@ import pyarrow as pa
 from distfair.errors import InputError
 from distfair.reading import arrays, cells, datasets, numbers, times
 from distfair.reading.formats.content import Content
-from distfair.reading.names import LIST_NAMES, USUAL, Header, plain, without_type
+from distfair.reading.names import (
+    LIST_NAMES,
+    RATING_AS_SCORE_NAMES,
+    USUAL,
+    WEAK_RANK_NAMES,
+    Header,
+    plain,
+    without_type,
+)
 from distfair.reading.request import ORDERED_ROLES, Request
 
 # Partitions by these say when a row was written, and never who provides an item.
@@ -83,9 +91,20 @@ class _Chooser:
             self._others()
         if "time" in self.fields:
             self.chosen.dated = bool(self.request.settings.time_format) or times.are_dates(self._sample("time"))
-        if any(column.name != wanted for wanted, column in self.fields.items()):
-            self.notes.append(", ".join(f"{key} is {column.name[:60]!r}" for key, column in self.fields.items()))
+            if not self.chosen.dated:
+                self.notes.append("its times are plain numbers, not dates")
+        for wanted in {"rating", "score", "weight"} & set(self.fields):
+            self._check_points(wanted)
+        names = {key: column.name for key, column in self.fields.items() if column.name != key}
+        if names and self.content.has_own_names:
+            self.notes.append(", ".join(f"{key} is {name[:60]!r}" for key, name in names.items()))
         return self.chosen
+
+    def _check_points(self, wanted: str) -> None:
+        if arrays.is_text(self._sample(wanted).type) and (cell := numbers.point_for_thousands(self._values(wanted))):
+            problem = f"{self.fields[wanted].name[:60]}: the point in {cell!r} could mark decimals or thousands"
+            remedy = "Save numbers with no thousands separator, or else each with a decimal point"
+            raise InputError(f"{self.label}: {problem}. {remedy}.")
 
     def _free(self, places: list[int]) -> list[Column]:
         return [self.all[at] for at in places if self.all[at] not in self.fields.values()]
@@ -198,13 +217,19 @@ class _Chooser:
             if wanted == "time" and wanted not in self.request.required:
                 continue
             unused = self._unused()
-            if wanted in ("user", "item") and asked is None and len(unused) > 5:
-                if all(numbers.numbers_in(self._values(each)) or not self._values(each) for each in unused[1:20]):
-                    remedy = self.request.setting(layout="matrix")
-                    raise InputError(f"{self.label}: looks like a matrix of users by items. If it is, say {remedy}.")
+            is_wide = asked is None and len(unused) > 5 and self.request.required[:2] == ("user", "item")
+            if is_wide and "item" not in self.fields and all(map(self._holds_only_numbers, unused[1:20])):
+                remedy = self.request.setting(layout="matrix")
+                matrix = f" If it is a matrix of users by items, as it seems, say {remedy}."
+            else:
+                matrix = ""
             present = ", ".join(repr(name[:40]) for name in self.header.names[:12] if name.strip())
             problem = f"has no {wanted} column{f' {asked!r}' if asked else ''} among {present}"
-            self._refuse(problem, "Name it with", **{"user" if wanted == "id" else wanted: "NAME"})
+            remedy = self.request.setting(columns={"user" if wanted == "id" else wanted: "NAME"})
+            raise InputError(f"{self.label}: {problem}. Name it with {remedy}.{matrix}")
+
+    def _holds_only_numbers(self, column: Column) -> bool:
+        return all(map(numbers.is_number, self._values(column, 50)))
 
     def _order(self) -> None:
         fields, score = self.fields, self.fields.get("score")
@@ -212,8 +237,10 @@ class _Chooser:
             key = plain(score.name.rpartition(".")[2])
             if any(key in group for group in USUAL["rank"]):
                 fields["rank"] = fields.pop("score")
-            elif key in USUAL["score"][-1] and not self.request.is_chosen("score"):
+            elif key in RATING_AS_SCORE_NAMES and not self.request.is_chosen("score"):
                 self._rating_as_score(score)
+        if "score" in fields and "rank" in fields and not self._is_position(fields["rank"]):
+            del fields["rank"]
         if "rank" not in fields and self._is_listed("item") and not ("score" in fields and self._is_listed("score")):
             self.chosen.from_order.append("rank")
             self.notes.append("each user's items were taken to be in order, best first")
@@ -223,6 +250,9 @@ class _Chooser:
             self._refuse(
                 "has neither rank nor score, so its lists have no order", "Add one, or name it with", score="NAME"
             )
+
+    def _is_position(self, column: Column) -> bool:
+        return self.request.is_chosen("rank") or plain(column.name) not in WEAK_RANK_NAMES
 
     def _rating_as_score(self, rating: Column) -> None:
         """Some libraries call a prediction `rating`. Stars beside another order are the truth."""
@@ -241,7 +271,7 @@ class _Chooser:
     def _ratings(self) -> None:
         request = self.request
         ranks = self._free(self.header.matches("rank")) if request.role == "interactions" else []
-        if ranks and numbers.numbers_in(self._values(ranks[0])):
+        if ranks and self._is_position(ranks[0]) and numbers.numbers_in(self._values(ranks[0])):
             problem = f"has positions in {ranks[0].name!r}, so its rows look like what was shown, not what was chosen"
             self._refuse(problem, "Measure such a log with `distfair audit`, or else ignore them with", rank=None)
         if "rating" in self.fields or "label" in self.fields or "rating" in request.named:
@@ -259,7 +289,7 @@ class _Chooser:
     def _embedding(self) -> None:
         rest = self._unused()
         if "vector" not in self.fields:
-            lists = [each for each in rest[:20] if self._is_list(each) or cells.are_bracketed(self._values(each, 5))]
+            lists = [each for each in rest[:20] if self._is_list(each) or cells.hold_vectors(self._values(each, 5))]
             if len(lists) == 1:
                 self.fields["vector"] = lists[0]
         if "vector" in self.fields:

@@ -90,7 +90,7 @@ class Opener(ExitStack):
         if key not in self._archives:
             stream = self.enter_context(self._member(file, members))
             self._archives[key] = (
-                zipfile.ZipFile(stream) if is_zip else self.enter_context(tarfile.open(fileobj=stream))
+                zipfile.ZipFile(stream) if is_zip else self.enter_context(tarfile.open(fileobj=stream))  # noqa: SIM115
             )
         return self._archives[key]
 
@@ -113,7 +113,7 @@ class _Unpacking(io.RawIOBase):
 
     def __init__(self, file: File, packed: IO[bytes]) -> None:
         self.file, self.packed, self.unpacked = file, packed, 0
-        self.stream = lzma.LZMAFile(packed) if file.codec == "xz" else pa.CompressedInputStream(packed, file.codec)
+        self.stream = lzma.LZMAFile(packed) if file.codec == "xz" else pa.CompressedInputStream(packed, file.codec)  # noqa: SIM115
 
     def readable(self) -> bool:
         return True

@@ -13,7 +13,7 @@ from distfair.reading import arrays
 
 # From this many rows, whole numbers are coded by a compiled loop, which takes a moment to load.
 MANY_ROWS = 200_000
-_SPACE = r"[\s\x{feff}\x{200b}]"
+_SPACE = r"[\s\x00\x{feff}\x{200b}]"
 # Whatever cleaning could change: empty, padded, not plain ASCII, `\N`, or a number that went through floats.
 _ODD = r"^$|^ | $|[^ -~]|^\\N$|^-?\d+\.0+$|^\d(\.\d+[eE]\+?|[eE]\+)\d+$"
 _SCIENTIFIC = r"^\d(\.\d+[eE]\+?|[eE]\+)\d{1,2}$"
@@ -59,8 +59,10 @@ def encode(cells: pa.Array, where: str, names: bool = False) -> Ids:
     text = _as_text(encoded.dictionary, where, names)
     ids = Ids(codes, pl.Series(text))
     if was_encoded:  # A stored dictionary may hold values that no row uses, and some twice.
-        return _cleaned(ids.compact(), where, names)
-    if text.null_count or pc.any(pc.match_substring_regex(text, _ODD)).as_py() or pa.types.is_floating(cells.type):
+        ids = ids.compact()
+        text = ids.values.to_arrow()
+    may_repeat = pa.types.is_floating(cells.type) or (was_encoded and len(text.unique()) < len(text))
+    if may_repeat or text.null_count or pc.any(pc.match_substring_regex(text, _ODD)).as_py():
         return _cleaned(ids, where, names)
     return ids
 

@@ -56,6 +56,11 @@ USUAL["user"].insert(4, frozenset(datasets.USER_NAMES))
 USUAL["provider"][1] |= frozenset(datasets.PROVIDER_NAMES)
 USUAL["provider"].insert(2, frozenset(datasets.GENRE_NAMES))
 USUAL["id"] = [*USUAL["user"][:2], *USUAL["item"][:2], *USUAL["id"], *USUAL["user"][2:], *USUAL["item"][2:]]
+# Any name for a prediction comes before this group and those after it.
+WEAK_SCORE_NAMES = USUAL["score"][2]
+RATING_AS_SCORE_NAMES = USUAL["score"][3]
+# These may mean much else, so they count only where a table has no other order.
+WEAK_RANK_NAMES = USUAL["rank"][2]
 
 # These name the items only where their cells hold several.
 LIST_NAMES = frozenset(
@@ -84,10 +89,9 @@ class Header:
     def __init__(self, names: Sequence[str], request: Request) -> None:
         self.names, self.request = names, request
         self.keys = [plain(name) for name in names]
+        self.leaves: list[str] = []  # looked at only if the whole names lack something
         if any("." in name for name in names) and not all(map(self.matches, request.required)):
-            known = {key for wanted in request.fields for group in USUAL[wanted] for key in group}
-            leaves = [plain(name.rpartition(".")[2]) for name in names]
-            self.keys = [key if key in known else leaf for key, leaf in zip(self.keys, leaves, strict=True)]
+            self.leaves = [plain(name.rpartition(".")[2]) for name in names]
 
     def matches(self, wanted: str) -> list[int]:
         """The places of the columns that could be this field."""
@@ -96,13 +100,9 @@ class Header:
                 found = self._chosen(given[wanted], binding)
                 if found or binding or given[wanted] is None:
                     return found
-        for number, group in enumerate(USUAL[wanted]):
-            if wanted == "score" and number == 2:
-                predictions = [at for at, key in enumerate(self.keys) if PREDICTION.fullmatch(key)]
-                if predictions:
-                    return predictions
-            if not group.isdisjoint(self.keys):
-                return self.among(group)
+        for keys in (self.keys, self.leaves):
+            if found := _usual_places(wanted, keys):
+                return found
         # In a table with one kind of id, `id` can mean nothing else.
         is_only_id = wanted == self.request.required[0] and self.request.role in ("embeddings", "users", "providers")
         return self.among(frozenset(["id"])) if is_only_id else []
@@ -120,3 +120,12 @@ class Header:
             exact = [at for at, name in enumerate(self.names) if name.strip() == choice]
             return exact or [at for at, name in enumerate(self.names) if plain(name) == plain(choice)]
         return [choice - 1] if choice and choice <= len(self.names) and binding else []
+
+
+def _usual_places(wanted: str, keys: list[str]) -> list[int]:
+    for group in USUAL[wanted]:
+        if group is WEAK_SCORE_NAMES and (found := [at for at, key in enumerate(keys) if PREDICTION.fullmatch(key)]):
+            return found
+        if not group.isdisjoint(keys):
+            return [at for at, key in enumerate(keys) if key in group]
+    return []

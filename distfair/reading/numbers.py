@@ -33,6 +33,14 @@ def numbers_in(cells: list[Any]) -> list[float] | None:
     return [float(cell.replace(",", ".") if isinstance(cell, str) else cell) for cell in filled]
 
 
+def point_for_thousands(cells: list[str]) -> str | None:
+    """A cell such as `2.314` among whole numbers of hundreds, where no cell has any other fraction."""
+    pointed = [cell for cell in cells if "." in cell]
+    if len(pointed) >= 5 and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
+        return pointed[0] if any(re.fullmatch(r"\d{3}", cell) for cell in cells) else None
+    return None
+
+
 def to_floats(cells: pa.Array, where: str, words: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
     """float64, with NaN for what is empty or no number; and which cells are empty, if any may be."""
     cells = arrays.decoded(cells)
@@ -50,7 +58,9 @@ def to_floats(cells: pa.Array, where: str, words: bool = False) -> tuple[np.ndar
 
 
 def _from_text(text: pl.Series, where: str, words: bool) -> tuple[np.ndarray, np.ndarray]:
-    text = text.fill_null("").str.strip_chars().str.replace("−", "-", literal=True)
+    text = text.fill_null("").str.strip_chars()
+    if text.str.contains(r"[^!-~]").any():  # as a spreadsheet shows them: a true minus, and spaces between thousands
+        text = text.str.replace("−", "-", literal=True).str.replace_all(r"[\xa0\u202f](\d{3})", "$1")
     empty = text.is_in(EMPTY).to_numpy()
     if words:
         text = text.str.to_lowercase().replace(WORDS)

@@ -128,5 +128,6 @@ def explained(label: str) -> Iterator[None]:
         pl.exceptions.PanicException,
     ) as error:
         cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
-        remedy = "Save it as UTF-8" if "utf" in cause.lower() else "Check that it is whole and that you may read it"
+        is_encoding = isinstance(error, UnicodeError) or "utf" in cause.lower()
+        remedy = "Save it as UTF-8" if is_encoding else "Check that it is whole and that you may read it"
         raise InputError(redact(f"{label}: cannot be read ({cause}). {remedy}.")) from None

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatch
+from itertools import pairwise
 
 from distfair.reading.formats.layout import Layout
+from distfair.reading.numbers import is_number, numbers_in
 
 ML_100K_GENRES = (
     b"unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical"
@@ -65,15 +67,30 @@ def known_layout(name: str, lines: list[str]) -> Layout | None:
         # A file that only shares the name has a header or another separator.
         if fnmatch(name, pattern) and layout.delimiter in first and any(map(str.isdigit, first)):
             return layout
-    rows = [line.split(None, 6) for line in lines[:100]]
+    rows = [line.split(None, 6) for line in lines]
     if all(
-        len(row) >= 6 and row[1].upper() in ("Q0", "0") and row[3].isdigit() and row[5][0].isalpha() for row in rows
+        len(row) >= 6
+        and row[1].upper() in ("Q0", "0")
+        and row[3].isdigit()
+        and (row[1] != "0" or not is_number(row[5]))
+        for row in rows
     ):
         note = "it was read as a TREC run: query, iteration, document, rank, score, name"
-        return replace(TREC_RUN, notes=[note])
+        if _ranks_follow_scores(rows):
+            return replace(TREC_RUN, notes=[note])
+        names = [name.replace("rank", "unused") for name in TREC_RUN.names]
+        return replace(TREC_RUN, names=names, notes=[note, "its ranks were ignored, as trec_eval ignores them"])
     if all(len(row) == 4 and re.fullmatch(r"-?\d+", row[3]) for row in rows) and (
         "qrel" in name or all(row[1].upper() in ("Q0", "0") for row in rows)
     ):
         note = "it was read as TREC judgements: query, iteration, document, relevance"
         return replace(TREC_JUDGEMENTS, notes=[note])
     return None
+
+
+def _ranks_follow_scores(rows: list[list[str]]) -> bool:
+    """Then they only break ties."""
+    scores = numbers_in([row[4] for row in rows]) or []
+    ranked = sorted((row[0], int(row[3]), score) for row, score in zip(rows, scores, strict=False))
+    steps = ((one, other) for one, other in pairwise(ranked) if one[0] == other[0])
+    return all(other[1] == one[1] + 1 and other[2] <= one[2] for one, other in steps)

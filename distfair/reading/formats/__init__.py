@@ -11,7 +11,7 @@ from distfair.reading.request import Request
 
 def open_file(file: File, opener: Opener, request: Request, expected: Sequence[str] = ()) -> Content | None:
     """None if the file is empty. `expected` are the columns of the table's first file."""
-    content = _by_format(file, opener, request, expected)
+    content = _by_format(file, opener, request, [name for name in expected if name not in file.partition])
     if content and request.settings.layout == "matrix":
         content = Matrix(content, request)
     return Partitioned(content, file.partition) if content and file.partition else content

@@ -48,7 +48,7 @@ class Parquet(Typed):
         self.most_parts = max(self.metadata.num_row_groups, 1)
         if self.metadata.num_rows:
             rows = self.metadata.num_rows * self._values_per_row(self.names) / BATCH_VALUES * BATCH_ROWS
-            self.piece_bytes = int(min(max(size / rows * PIECE_ROWS, 1), 2**28))
+            self.piece_bytes = int(min(max(size / rows * PIECE_ROWS, 2**18), 2**28))
 
     def _values_per_row(self, names: list[str]) -> float:
         """At least that of a table of four plain columns."""

@@ -1,4 +1,4 @@
-"""Delimited text. Arrow parses each block whose lines are all plain rows; any other block is taken row by row."""
+"""Delimited text. Arrow parses each block of well-formed rows; any other block is taken row by row."""
 
 import io
 import re
@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from distfair.errors import InputError
 from distfair.reading.counts import RowCounts
 from distfair.reading.datasets.layouts import known_layout
+from distfair.reading.formats.blocks import parse_block, row_start
 from distfair.reading.formats.content import BATCH_ROWS, Content, Part, Stored
 from distfair.reading.formats.layout import Layout
-from distfair.reading.formats.quotes import STAND_IN, Splitter, UnclearQuotes
+from distfair.reading.formats.quotes import Splitter, UnclearQuotes
 from distfair.reading.formats.sniffing import sniff, split_head
 from distfair.reading.formats.text import Text
 from distfair.reading.request import Request
@@ -36,6 +36,7 @@ class Delimited(Content):
     def __init__(self, text: Text, layout: Layout, request: Request, head: list[str]) -> None:
         self.text, self.layout, self.request = text, layout, request
         self.names, self.label = list(layout.names), text.file.label
+        self.has_own_names = bool(layout.header) and not layout.is_lines
         self.item_separator = layout.delimiter if layout.is_lines else None
         lines = head[layout.skipped_lines :]
         if layout.rewrite:
@@ -54,62 +55,22 @@ class Delimited(Content):
         return pa.array([row.cells[place] if place < len(row.cells) else None for row in self.head], pa.large_string())
 
     def read(self, places: list[int], part: Part, counts: RowCounts) -> Iterator[Stored]:
-        blocks = self.text.blocks(part, self._row_start)
+        blocks = self.text.blocks(part, row_start(self.layout))
         if not part.number:
             counts.skip("above the header", self.layout.above)
             blocks = _without_lines(blocks, self.layout.skipped_lines)
         if self.layout.rewrite:
             blocks = self.layout.rewrite(blocks)
+        begun = b""  # a row whose quote was open at the end of the last block
         for block in blocks:
-            if stored := self._parse_plain(block, places):
+            block, begun = begun + block, b""
+            if parsed := parse_block(block, self.layout, places, self._digit_columns, counts):
+                stored, begun = parsed
                 yield stored
             else:
                 yield from self._parse_rows(block, blocks, places, part, counts)
-
-    @cached_property
-    def _cell_pattern(self) -> str:
-        quote, delimiter = self.layout.quote, re.escape(self.layout.delimiter[0])
-        return rf"(?:{quote}(?:[^{quote}\r\n]|{quote}{quote})*{quote}|[^{quote}{delimiter}\r\n]*)"
-
-    @cached_property
-    def _row_start(self) -> re.Pattern:
-        """A line's end before three whole rows, which is hardly within quotes."""
-        cell, delimiter = self._cell_pattern.replace("*", "*+"), re.escape(self.layout.delimiter)
-        row = rf"{cell}(?:{delimiter}{cell}){{{len(self.names) - 1}}}\r?\n"
-        return re.compile(rf"\n(?=(?:{row}){{3}})".encode())
-
-    def _parse_plain(self, block: bytes, places: list[int]) -> Stored | None:
-        """None unless each line is one row of the header's width."""
-        layout, delimiter = self.layout, self.layout.delimiter
-        has_quotes = layout.quotes != "none" and layout.quote.encode() in block
-        if layout.is_lines or (layout.header and layout.header.encode() in block) or len(self.names) == 1:
-            return None
-        if delimiter == " " and (b"\t" in block or b"\n " in block or block.startswith(b" ")):
-            return None
-        if len(delimiter.encode()) > 1:
-            if has_quotes or STAND_IN.encode() in block:
-                return None
-            block, delimiter = block.replace(delimiter.encode(), STAND_IN.encode()), STAND_IN
-        if has_quotes:
-            cell = self._cell_pattern
-            pattern = rf"^(?:{cell}(?:{re.escape(delimiter)}|[\r\n]))*$".replace("\\\t", "\t")
-            if layout.quotes == "backslash" or not pc.match_substring_regex(pa.array([block]), pattern)[0].as_py():
-                return None
-        names = [str(at) for at in range(len(self.names))]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=has_quotes and layout.quote),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types={names[at]: pa.string() for at in places},
-                    include_columns=[names[at] for at in places],
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return {at: table.column(names[at]).combine_chunks() for at in places}
+        if begun:
+            yield from self._parse_rows(begun, blocks, places, part, counts)
 
     def _parse_rows(
         self, block: bytes, later: Iterator[bytes], places: list[int], part: Part, counts: RowCounts
@@ -122,7 +83,7 @@ class Delimited(Content):
                 self._check_cut(splitter.lines[splitter.at - 1], part)
             return _lines(following or b"")
 
-        splitter, rows = Splitter(self.layout, counts, more, self._digit_columns()), []
+        splitter, rows = Splitter(self.layout, counts, more, self._digit_columns), []
         splitter.lines = _lines(block)
         while splitter.at < len(splitter.lines):
             line = splitter.lines[splitter.at]
@@ -144,7 +105,9 @@ class Delimited(Content):
                 splitter.at = 0
         yield _stored(rows, places)
 
+    @cached_property
     def _digit_columns(self) -> list[int]:
+        """Where each of the first rows has a digit. A line that has none there is no row."""
         rows = [row.cells for row in self.head if len(row.cells) == len(self.names)]
         return [at for at in range(min(len(self.names), 50)) if rows and all(re.search(r"\d", row[at]) for row in rows)]
 
@@ -165,7 +128,7 @@ class Delimited(Content):
 
     def _check_cut(self, line: str, part: Part) -> None:
         """A quote is open where this part ends. If the next part closes it, that part cannot know."""
-        rest = self.text.blocks(Part(part.number + 1, part.parts), self._row_start)
+        rest = self.text.blocks(Part(part.number + 1, part.parts), row_start(self.layout))
         lines = [line, *_lines(next(rest, b""))]
         rest.close()
         if split_head(lines, self.layout, 1)[0].end > 1:
@@ -176,9 +139,9 @@ class Delimited(Content):
         if self.layout.quotes:
             return InputError(f"{self.label}: the row {start!r} has a quote that is not closed. Close or remove it.")
         return InputError(
-            f"{self.label}: a quote in the row {start!r} closes only on a later line, and the lines between look like"
-            f" rows. If they are, remove the quote or say {setting(quotes='none')}. If they are one cell, say"
-            f" {setting(quotes='doubled')}."
+            f"{self.label}: a quote in the row {start!r} may close only on a later line, or not at all. If each line"
+            f" is a row, remove the quote or say {setting(quotes='none')}. If a cell has several lines, say"
+            f" {setting(quotes='doubled')}, or `backslash` if that escapes its quotes."
         )
 
 

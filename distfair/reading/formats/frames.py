@@ -122,9 +122,9 @@ def _from_pandas(frame: Any, request: Request, label: str) -> Frame:
     # Ids may be in the index. One without a name counts only where no column could stand for them.
     levels = {name: at for at, name in enumerate(frame.index.names) if name is not None and name not in names}
     is_indexed = request.role in ("embeddings", "users", "providers") or request.settings.layout == "matrix"
-    if not levels and is_indexed and not Header(list(map(str, names)), request).matches(request.required[0]):
-        if type(frame.index).__name__ != "RangeIndex":
-            levels = {request.required[0]: 0}
+    may_hold_ids = not levels and is_indexed and type(frame.index).__name__ != "RangeIndex"
+    if may_hold_ids and not Header(list(map(str, names)), request).matches(request.required[0]):
+        levels = {request.required[0]: 0}
     return Frame([*levels, *names], [*(frame.index.get_level_values(at) for at in levels.values()), *columns])
 
 

@@ -31,10 +31,10 @@ def header_score(rows: Rows, request: Request) -> tuple[int, int]:
     best = (0, 0)
     for at, row in enumerate(rows[:MOST_TITLE_ROWS] if request.settings.header is not False else []):
         words = sum(not is_number(cell) for cell in row[:100] if cell)
-        if words and (score := Header(row, request).recognised()) > best[0]:
-            # A title such as `Users` names a field too, but has no second cell.
-            if sum(map(bool, row)) > 1 or all(len(other) == 1 for other in rows):
-                best = (score, at)
+        # A title such as `Users` names a field too, but has no second cell.
+        is_wide = sum(map(bool, row)) > 1 or all(len(other) == 1 for other in rows)
+        if words and is_wide and (score := Header(row, request).recognised()) > best[0]:
+            best = (score, at)
         if best[0] == len(request.required):
             break
     return best
@@ -83,7 +83,8 @@ def _is_data(first: list[str], below: Rows, request: Request) -> bool:
     if not first[0] and all(first[1:]):  # pandas leaves the cell over its index empty
         return False
     columns = [(cell, [row[at] for row in below if at < len(row) and row[at]]) for at, cell in enumerate(first[:50])]
-    if any(cell and others and all(map(is_number, others)) and not is_number(cell) for cell, others in columns):
+    words = [(cell, others) for cell, others in columns if re.search(r"[^\d\W]", cell) and not is_number(cell)]
+    if any(others and all(map(is_number, others)) for _, others in words):
         return False
     return any(any(map(str.isdigit, cell)) or cell in others for cell, others in columns)
 
@@ -93,11 +94,11 @@ def _without_header(rows: Rows, at: int, request: Request, label: str, expected:
     if request.settings.layout == "matrix":
         note = "it has no header, so its first column was taken as the user, and the items are numbered from 1"
         return Found(["user", *map(str, range(1, width))], at, at, notes=[note])
-    if (list(expected) == ["user", "items"] and width > 2) or (not expected and _are_lines(data, request)):
+    if (list(expected) == ["user", "items"] and width > 2) or (len(expected) != width and _are_lines(data, request)):
         note = f"each line was read as a user and their items (if it is not: {request.setting(layout='rows')})"
         return Found(["user", "items"], 0, 0, is_lines=True, notes=[note])
     if len(expected) == width:
-        return Found(list(expected), at, at, notes=[_note(expected)])
+        return Found(list(expected), at, at, notes=[] if _has_positions(request) else [_note(expected)])
     names, notes = names_by_position(data, request, label)
     return Found(names, at, at, notes=notes)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -16,20 +17,22 @@ from distfair.reading.formats.frames import Frame, frame_of
 from distfair.reading.formats.text import Text
 from distfair.reading.request import Request
 
+# A document that is spread over lines has no whole object on its first, and one that is not has no second.
+_TWO_LINES = re.compile(rb"\s*\{[^\r\n]*+(?<=[} \t])(?<!\{ )[\r\n]\s*\{")
+
 
 def looks_like_json(start: str, name: str) -> bool:
     return bool(re.match(r'\s*(\{\s*"|\[\s*[\[{])', start) or (start.strip() and name.endswith((".json", ".jsonl"))))
 
 
 def open_json(text: Text, request: Request) -> Content:
-    # A document that is spread over lines has no whole object on its first, and one that is not has no second.
-    is_lines = re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{", text.start) or text.file.name.endswith(
-        (".jsonl", ".ndjson")
-    )
-    if is_lines:
+    is_named_so = text.file.name.endswith((".jsonl", ".ndjson")) and not text.start.lstrip().startswith("[")
+    if is_named_so or _TWO_LINES.match(text.start.encode()):
         return JsonLines(text, request)
     with text.open() as stream:
         document = stream.read(limits.JSON_BYTES + 1)
+    if _TWO_LINES.match(document):  # The first is long.
+        return JsonLines(text, request)
     if len(document) > limits.JSON_BYTES:
         problem = f"is a JSON document above the limit of {limits.JSON_BYTES // 2**20} MB"
         raise InputError(f"{text.file.label}: {problem}. Write one JSON object on each line, or save it as Parquet.")
@@ -70,17 +73,20 @@ class JsonLines(Content):
 
     def read(self, places: list[int], part: Part, counts: RowCounts) -> Iterator[Stored]:
         schema = {self.names[at]: _with_text_leaves(self.sample(at).type) for at in places}
+        # Polars reads objects only by the names of their fields.
+        has_maps = any(("key",) in arrays.leaf_paths(self.sample(at).type) for at in places)
         for block in self.text.blocks(part):
-            if block.isspace():
-                continue
-            try:
-                frame = pl.read_ndjson(block, schema=schema)
+            frame = None
+            if not has_maps and not block.isspace():
+                with suppress(pl.exceptions.ComputeError):
+                    frame = pl.read_ndjson(block, schema=schema)
+            if frame is not None:
                 yield {at: arrays.from_series(frame[self.names[at]]) for at in places}
-            except pl.exceptions.ComputeError:
-                # Python writes -Infinity, which is not JSON. Its parser also says best what else is wrong.
-                rows = self._frame([line.decode() for line in block.splitlines()])
-                found = dict(zip(rows.names, rows.columns, strict=True))
-                yield {at: arrays.from_python(found.get(self.names[at], [None] * rows.rows)) for at in places}
+                continue
+            # Python's parser takes the -Infinity that Python writes, and says best what else is wrong.
+            rows = self._frame([line.decode() for line in block.splitlines()])
+            found = dict(zip(rows.names, rows.columns, strict=True))
+            yield {at: arrays.from_python(found.get(self.names[at], [None] * rows.rows)) for at in places}
 
 
 def _with_text_leaves(kind: pa.DataType) -> Any:

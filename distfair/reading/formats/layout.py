@@ -10,6 +10,7 @@ class Layout:
     names: list[str] = field(default_factory=list)
     quotes: str | None = None  # doubled, backslash or none; if None, whichever fits each row
     quote: str = '"'
+    has_escapes: bool = False  # the first rows have quotes that a backslash escapes
     skipped_lines: int = 0  # before the first row
     above: int = 0  # rows among them that lie above the header
     header: str = ""  # its line, which returns where files were joined

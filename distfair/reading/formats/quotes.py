@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from distfair.reading import limits
 from distfair.reading.counts import RowCounts
@@ -12,12 +13,20 @@ from distfair.reading.formats.layout import Layout
 STAND_IN = "\x1f"
 # With this many whole rows between them, two quotes are surely both stray.
 SURELY_ROWS = 5
+SEVERAL_LINES = "with a cell of several lines"
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
 
 class UnclearQuotes(Exception):
     """A row that can be read in two ways, or not as the user said. Its argument is the row's first line."""
+
+
+class Reading(NamedTuple):
+    cells: list[str]
+    taken: int  # lines after the first
+    is_escaped: bool
+    hidden_rows: int  # how many of those lines look like rows, if most do
 
 
 class Splitter:
@@ -33,6 +42,7 @@ class Splitter:
         self.layout, self.counts, self.more = layout, counts, more
         self.width = len(layout.names)  # 0 while the header is still unknown
         self.digit_columns = digit_columns  # where each of the first rows has a digit
+        self.escapes = layout.has_escapes  # whether some row has needed a backslash to escape a quote
         self.lines: list[str] = []
         self.at = 0
 
@@ -53,54 +63,67 @@ class Splitter:
         return line.split(" ") if is_complete and most < 0 else line.split(None, most)
 
     def _quoted(self, line: str) -> list[str]:
-        readings = []
-        unclear = False
-        for respell in self._spellings(line):
-            cells, taken = self._parse(line, respell)
-            if cells is None:
-                continue
-            if taken and not self.layout.quotes and (rows := self._rows_within(line, taken)):
-                unclear |= rows < SURELY_ROWS and len(cells) == self.width
-                continue
-            if len(cells) == self.width or not (self.width or taken):
-                return self._accept(cells, taken)
-            if not any(cell.strip() for cell in cells[self.width :]) or not self.width:
-                readings.append((taken, cells))
-        if unclear or (self.layout.quotes and not readings and self.width and self._parse(line, str)[0] is None):
+        readings = list(self._readings(line))
+        hiding = [each for each in readings if each.hidden_rows]
+        fitting = [
+            each for each in readings if not each.hidden_rows and len(each.cells) == (self.width or len(each.cells))
+        ]
+        is_open = not self.escapes and len({each.taken for each in fitting}) > 1
+        if is_open or (
+            not fitting and any(each.hidden_rows < SURELY_ROWS for each in hiding if len(each.cells) == self.width)
+        ):
             raise UnclearQuotes(line)
-        if readings:
-            taken, cells = min(readings)
-            return self._accept(cells, taken)
+        uneven = [each for each in readings if not each.hidden_rows and self._has_no_extra(each.cells)]
+        if fitting or uneven:
+            return self._accept((fitting or uneven)[0])
+        if self.layout.quotes and self.width and not readings:
+            raise UnclearQuotes(line)
         cells, quote = [cell.strip() for cell in self._split(line)], self.layout.quote
         self.counts.remark("with a stray quote, kept as text")
         return [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == quote else cell for cell in cells]
 
-    def _accept(self, cells: list[str], taken: int) -> list[str]:
-        self.at += taken
-        self.counts.remark("with a cell of several lines", bool(taken))
-        if self.layout.last_takes_rest and len(cells) > self.width:
-            return [*cells[: self.width - 1], self.layout.delimiter.join(cells[self.width - 1 :])]
-        return cells
+    def _has_no_extra(self, cells: list[str]) -> bool:
+        return self.layout.last_takes_rest or not any(map(str.strip, cells[self.width :]))
 
-    def _spellings(self, line: str) -> Iterator[Callable[[str], str]]:
-        """Ways to rewrite a line so that its quotes are doubled, as the standard has it."""
-        quote, delimiter = self.layout.quote, re.escape(self.layout.delimiter)
+    def _readings(self, line: str) -> Iterator[Reading]:
+        """Each way in which the row's quotes are well formed, the likeliest first."""
+        quote, stated = self.layout.quote, self.layout.quotes
 
         def unescaped(text: str) -> str:
             return re.sub(rf"\\([{quote}\\])", lambda match: quote * 2 if match[1] == quote else "\\", text)
 
-        if self.layout.quotes != "backslash":
-            yield str
-        if self.layout.quotes != "doubled":
-            yield unescaped
-        if quote + " " in line and self.layout.delimiter != " ":
-            yield lambda text: re.sub(rf"{quote} +(?={delimiter}|[\r\n]|$)", quote, text)
+        def unpadded(text: str) -> str:
+            return re.sub(rf"{quote} +(?={re.escape(self.layout.delimiter)}|[\r\n]|$)", quote, text)
 
-    def _parse(self, line: str, respell: Callable[[str], str]) -> tuple[list[str] | None, int]:
+        spellings = {"doubled": [str], "backslash": [unescaped], None: [str, unescaped]}[stated]
+        found = False
+        for respell in reversed(spellings) if self.escapes else spellings:
+            cells, taken = self._parse(line, respell)
+            if cells is None:
+                continue
+            has_escapes = any("\\" + quote in each for each in self.lines[self.at - 1 : self.at + taken])
+            hidden_rows = self._rows_within(line, taken) if taken and not stated else 0
+            found = True
+            yield Reading(cells, taken, has_escapes and respell is unescaped and not stated, hidden_rows)
+            if not has_escapes:  # The other way would give the same.
+                break
+        if not found and self.layout.delimiter != " " and (cells := self._parse(line, unpadded, alone=True)[0]):
+            yield Reading(cells, 0, False, 0)
+
+    def _accept(self, reading: Reading) -> list[str]:
+        self.at += reading.taken
+        self.escapes |= reading.is_escaped
+        self.counts.remark(SEVERAL_LINES, bool(reading.taken))
+        self.counts.remark("with a quote escaped by a backslash", reading.is_escaped)
+        if self.layout.last_takes_rest and len(reading.cells) > self.width:
+            return [*reading.cells[: self.width - 1], self.layout.delimiter.join(reading.cells[self.width - 1 :])]
+        return reading.cells
+
+    def _parse(self, line: str, respell: Callable[[str], str], alone: bool = False) -> tuple[list[str] | None, int]:
         """The cells, if the quotes are well formed, and how many more lines they took."""
         delimiter = self.layout.delimiter
         single = delimiter if len(delimiter) == 1 else STAND_IN
-        lines = (respell(each).replace(delimiter, single) for each in self._lines_from(line))
+        lines = (respell(each).replace(delimiter, single) for each in ([line] if alone else self._lines_from(line)))
         reader = csv.reader(lines, delimiter=single, quotechar=self.layout.quote, skipinitialspace=True, strict=True)
         try:
             cells = next(reader)

@@ -19,7 +19,7 @@ class Partitioned(Content):
         added = {name: value for name, value in partition.items() if name not in inner.names}
         self.inner, self.names = inner, [*inner.names, *added]
         self.values = dict(enumerate(added.values(), len(inner.names)))
-        self.notes, self.item_separator = inner.notes, inner.item_separator
+        self.notes, self.item_separator, self.has_own_names = inner.notes, inner.item_separator, inner.has_own_names
         self.piece_bytes, self.most_parts = inner.piece_bytes, inner.most_parts
 
     def nested_types(self) -> dict[int, pa.DataType]:
@@ -45,7 +45,7 @@ class Matrix(Content):
 
     def __init__(self, inner: Content, request: Request) -> None:
         self.inner, self.is_scores = inner, request.role in ORDERED_ROLES
-        self.names = ["user", "items", "score" if self.is_scores else "rating"]
+        self.names = ["user", "item", "score" if self.is_scores else "rating"]
         self.items = pa.array(inner.names[1:])
         self.notes = inner.notes
 

@@ -26,8 +26,11 @@ class Row(NamedTuple):
 
 def split_head(lines: list[str], layout: Layout, most: int | None = None) -> list[Row]:
     """The rows that are not blank."""
-    splitter, rows = Splitter(layout, RowCounts(role="")), []
-    splitter.lines = lines
+    return _split(Splitter(layout, RowCounts(role="")), lines, most)
+
+
+def _split(splitter: Splitter, lines: list[str], most: int | None = None) -> list[Row]:
+    splitter.lines, rows = lines, []
     while (start := splitter.at) < len(lines) and len(rows) != most:
         try:
             cells = [cell.strip() for cell in splitter.next_row()]
@@ -50,11 +53,13 @@ def sniff(lines: list[str], request: Request, label: str, expected: Sequence[str
         settings.delimiter or (declared and declared[1]) or _delimiter(lines, layout, request, label, is_partition)
     )
     layout = replace(layout, delimiter=delimiter)
-    if any(line.count(delimiter) >= limits.COLUMNS for line in lines[:MOST_TITLE_ROWS] if quote not in line):
-        if settings.layout != "lines":
-            problem = f"has more than the limit of {limits.COLUMNS:,} columns"
-            raise InputError(f"{label}: {problem}. Give each pair of user and item a row of its own.")
-    rows = split_head(lines, layout)
+    if settings.layout != "lines" and any(_is_too_wide(line, layout) for line in lines[:MOST_TITLE_ROWS]):
+        problem = f"has more than the limit of {limits.COLUMNS:,} columns"
+        raise InputError(f"{label}: {problem}. Give each pair of user and item a row of its own.")
+    rows = _split(splitter := Splitter(layout, RowCounts(role="")), lines)
+    if splitter.escapes:
+        layout = replace(layout, has_escapes=True)
+        rows = split_head(lines, layout)
     if not rows:
         return None
     found = find_header([row.cells for row in rows], request, label, expected)
@@ -74,6 +79,13 @@ def sniff(lines: list[str], request: Request, label: str, expected: Sequence[str
     )
 
 
+def _is_too_wide(line: str, layout: Layout) -> bool:
+    if len(line) < limits.COLUMNS:
+        return False
+    unquoted = line.split(layout.quote)[::2]
+    return sum(each.count(layout.delimiter) for each in unquoted) >= limits.COLUMNS
+
+
 def _delimiter(lines: list[str], layout: Layout, request: Request, label: str, is_partition: bool) -> str:
     """The one under which a header names the wanted columns. Ids may hold all the others."""
     text = "".join(line[:10_000] for line in lines[: 2 * MOST_TITLE_ROWS])
@@ -84,8 +96,9 @@ def _delimiter(lines: list[str], layout: Layout, request: Request, label: str, i
         return present[0] if present else ","
     merits = {}
     for delimiter in present:
-        short = [line for line in lines if line.count(delimiter) < limits.COLUMNS or layout.quote in line]
-        rows = [row.cells for row in split_head(short, replace(layout, delimiter=delimiter), 2 * MOST_TITLE_ROWS)]
+        tried = replace(layout, delimiter=delimiter)
+        short = [line for line in lines if not _is_too_wide(line, tried)]
+        rows = [row.cells for row in split_head(short, tried, 2 * MOST_TITLE_ROWS)]
         merits[delimiter] = _merit(rows, request, delimiter)
     best = max(merits, key=lambda each: merits[each])
     rivals = [each for each in present if merits[each] == merits[best] and each != " "]

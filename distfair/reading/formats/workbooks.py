@@ -22,6 +22,7 @@ class Sheet(Content):
         header = find_header(rows[:SAMPLE_ROWS], request, label)
         self.names, self.notes = header.names, [*notes, *header.notes]
         self.above, self.rows = header.above, rows[header.first_row :]
+        self.has_own_names = header.has_header and not header.is_lines
         if header.is_lines:
             self.item_separator = "\x1f"
             self.rows = [[row[0], "\x1f".join(row[1:])] for row in self.rows]

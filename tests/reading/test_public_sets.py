@@ -7,20 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from distfair.data.attributes import read_attributes
-from distfair.data.interactions import read_interactions
-from distfair.data.providers import read_providers
 from distfair.errors import InputError
-from distfair.job.load import load_job
 from distfair.job.source import MOVIELENS
-from distfair.runs.record import DataFacts
+from tests.support.tables import read, tarred, written
 
 
 def counts(source, providers=None):
-    data, facts = load_job({"data": {"interactions": source, "providers": providers}}).data, DataFacts()
-    found = read_interactions("interactions", data.interactions, data, facts)
-    owners = [read_providers(data.providers, data, facts).rows["provider"].explode().n_unique()] if providers else []
-    return len(found.rows.columns), len(found.users), len(found.items), *owners
+    pairs = read(source).frame.unique(["user", "item"])
+    owners = [read(providers, "providers").frame["provider"].explode().drop_nulls().n_unique()] if providers else []
+    return len(pairs), pairs["user"].n_unique(), pairs["item"].n_unique(), *owners
 
 
 @pytest.mark.parametrize(
@@ -40,6 +35,7 @@ def counts(source, providers=None):
         ("layouts/kiva", "layouts/kiva", (24, 4, 10, 5)),
         ("layouts/recbole/toy", "layouts/recbole/toy", (24, 4, 10, 5)),
         ("layouts/amazon-2023/Toy_Category.csv", "layouts/amazon-2023/meta_Toy_Category.jsonl", (24, 4, 10, 5)),
+        ("layouts/amazon-2023", "layouts/amazon-2023", (24, 4, 10, 5)),
         ("layouts/amazon-2023/Toy_Category.jsonl", None, (24, 4, 10)),
     ],
 )
@@ -49,10 +45,25 @@ def test_counts(shared, source, providers, expected):
 
 @pytest.mark.parametrize("name", ["ml-100k", "ml-1m"])
 def test_movielens_users(shared, name):
-    folder = shared / "data/layouts" / name
-    data = load_job({"data": {"interactions": folder, "users": {"path": folder, "segments": ["gender"]}}}).data
-    users = read_interactions("interactions", data.interactions, data, DataFacts()).users
-    assert read_attributes(data.users, data, DataFacts(), users, "").of(users)["gender"][:2].to_list() == ["F", "M"]
+    assert read(shared / "data/layouts" / name, "users").frame["gender"][:2].to_list() == ["F", "M"]
+
+
+def test_the_netflix_archive_as_it_is_downloaded():
+    movies = {
+        f"training_set/mv_{movie:07}.txt": f"{movie}:\n7,4,2005-01-0{movie}\n8,2,2005-02-01\n" for movie in (1, 2)
+    }
+    members = {"README": "x", "training_set.tar": tarred("w", **movies), "probe.txt": "1:\n7\n", "rmse.pl": "print 1;"}
+    archive = written("prize.tar.gz", tarred(**{f"download/{name}": content for name, content in members.items()}))
+    found = read(archive, time=True)
+    assert found.rows[::2] == [("7", "1", 4, 1104537600), ("7", "2", 4, 1104624000)]
+    assert "left out probe.txt, rmse.pl" in found.said
+
+
+def test_an_amazon_folder_gives_reviews_and_stores():
+    written("set/Toys.jsonl", '{"rating": 4.0, "asin": "B1", "parent_asin": "B0", "user_id": "A"}\n')
+    written("set/meta_Toys.jsonl", '{"parent_asin": "B0", "store": "Aero", "details": {"Brand": "Other"}}\n')
+    assert read("set").rows == [("A", "B0", 4)]
+    assert read("set", "providers").rows == [("B0", ["Aero"])]
 
 
 def test_netflix_headings_hold_across_blocks(monkeypatch):
