@@ -19,7 +19,7 @@ def _describe(part: Any, seen: set[int]) -> Iterator[str]:
         if id(part) not in seen:
             seen.add(id(part))
             closure = [cell.cell_contents for cell in part.__closure__ or ()]
-            yield from _describe((part.__code__, part.__defaults__, closure, _globals_of(part)), seen)
+            yield from _describe((part.__code__, part.__defaults__, closure, globals_of(part)), seen)
     elif isinstance(part, CodeType):
         yield from _describe((part.co_code, part.co_consts, part.co_names, part.co_argcount), seen)
     elif isinstance(part, ModuleType):
@@ -42,7 +42,7 @@ def _describe(part: Any, seen: set[int]) -> Iterator[str]:
         yield repr(part)
 
 
-def _globals_of(function: FunctionType) -> dict[str, Any]:
+def globals_of(function: FunctionType) -> dict[str, Any]:
     """Those that it names, also as `module.name` within its own package."""
     names, package = set(_names(function.__code__)), str(function.__module__).partition(".")[0]
     found = {name: value for name, value in function.__globals__.items() if name in names}

@@ -4,7 +4,6 @@ import copy
 import inspect
 import pkgutil
 import threading
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -23,7 +22,6 @@ from distfair.errors import InputError
 from distfair.job.model import InMemory
 from distfair.models.given_arrays import read_ids
 from distfair.models.matrices import binary
-from distfair.storage.digests import digest
 
 SAMPLE_USERS = 64
 # Nothing is known of a callable's cost, so it is taken for a factor model of this width.
@@ -45,8 +43,22 @@ def load(given: str | InMemory, items: str | InMemory | None) -> tuple["Callable
     recommender = given.value if isinstance(given, InMemory) else _imported(given)
     own = getattr(recommender, "items", None)
     items = items or (InMemory(own) if own is not None and not callable(own) else None)
-    ids = read_ids(items, "model.items") if items else None
-    return CallableSource(recommender, str(given), None if ids is None else len(ids)), ids
+    _require_two_arguments(recommender, str(given))
+    if not items:
+        return CallableSource(recommender, str(given), None), None
+    # In the order of their ids, which breaks ties as it does for every other model.
+    ids = read_ids(items, "model.items")
+    columns = ids.arg_sort().to_numpy().astype(np.int64)
+    return CallableSource(recommender, str(given), columns), ids.gather(columns)
+
+
+def _require_two_arguments(recommender: Recommender, name: str) -> None:
+    try:
+        inspect.signature(recommender.forward if isinstance(recommender, nn.Module) else recommender).bind(0, 0)
+    except ValueError:  # Compiled code need not tell its signature.
+        return
+    except TypeError:
+        raise InputError(f"model.callable: {name} must take two arguments. Write it as f(users, history).") from None
 
 
 def _imported(name: str) -> Recommender:
@@ -64,27 +76,13 @@ def _imported(name: str) -> Recommender:
 class CallableSource:
     recommender: Recommender
     name: str
-    items: int | None  # None if its columns are the catalogue's
+    columns: np.ndarray | None  # its own column for each of its items; None if it takes the catalogue's
 
     @property
     def traits(self) -> Traits:
-        items, weights = self.items or ASSUMED_ITEMS, sum(each.nbytes for each in self._weights().values())
-        return catalogue_traits(items, ASSUMED_WIDTH * items, weights)
-
-    def fingerprint(self) -> str:
-        """Of its code, and of a module's weights."""
-        code = self.recommender if inspect.isroutine(self.recommender) else type(self.recommender)
-        text = ""
-        with suppress(OSError, TypeError):  # Typed at a prompt, or built in.
-            text = inspect.getsource(code)
-        weights = {
-            name: each.cpu().contiguous().flatten().view(torch.uint8).numpy() for name, each in self._weights().items()
-        }
-        return digest(self.name, text, weights)
-
-    def _weights(self) -> dict[str, Tensor]:
-        state = self.recommender.state_dict() if isinstance(self.recommender, nn.Module) else {}
-        return {name: each for name, each in state.items() if isinstance(each, Tensor) and each.layout == torch.strided}
+        tensors = self.recommender.parameters() if isinstance(self.recommender, nn.Module) else []
+        items = ASSUMED_ITEMS if self.columns is None else len(self.columns)
+        return catalogue_traits(items, ASSUMED_WIDTH * items, sum(each.nbytes for each in tensors))
 
     def scores(self, shard: Shard) -> np.ndarray:
         return self.on(torch.device("cpu")).scores(shard).numpy()
@@ -110,10 +108,17 @@ class _CallableScorer(CatalogueScorer):
 
     def item_scores(self, shard: Shard) -> Tensor:
         assert shard.ids is not None
-        history = shard.history.first_columns(self.source.items or shard.history.width)
+        history, columns = shard.history, self.source.columns
+        if columns is not None:
+            history = history.first_columns(len(columns))
+            history = CSR.from_pairs(history.row_of_entry, columns[history.columns], None, (len(history), len(columns)))
+        # The scores are copied: the engine overwrites them, and the callable may keep its array or fill it again.
         with self.lock, torch.no_grad():
-            returned = self.recommender(shard.ids.to_pylist(), self._matrix(history))
-        scores = self._copied(returned)
+            scores = self._checked(self.recommender(shard.ids.to_pylist(), self._matrix(history)), history)
+            return scores.clone() if columns is None else scores.index_select(1, tensor(columns, self.device))
+
+    def _checked(self, returned: Any, history: CSR) -> Tensor:
+        scores = self._as_tensor(returned)
         if scores.shape != (len(history), history.width):
             raise InputError(
                 f"model.callable: {self.source.name} returned shape {list(scores.shape)} for {len(history):,} users "
@@ -130,13 +135,12 @@ class _CallableScorer(CatalogueScorer):
         ones, shape = torch.ones(entries.shape[1], device=self.device), (len(history), history.width)
         return torch.sparse_coo_tensor(entries, ones, shape, is_coalesced=True, check_invariants=False)
 
-    def _copied(self, scores: Any) -> Tensor:
-        """The engine overwrites scores, and the callable may have returned an array that it keeps."""
+    def _as_tensor(self, scores: Any) -> Tensor:
         if isinstance(scores, Tensor):
-            return scores.detach().to_dense().to(self.device, torch.float32, copy=True).contiguous()
+            return scores.detach().to_dense().to(self.device, torch.float32).contiguous()
         try:
             return tensor(
-                np.array(scores.toarray() if issparse(scores) else scores, np.float32, order="C"), self.device
+                np.asarray(scores.toarray() if issparse(scores) else scores, np.float32, order="C"), self.device
             )
         except (ValueError, TypeError):
             found = type(scores).__name__

@@ -18,6 +18,7 @@ from distfair.models import callables, embeddings, saved
 from distfair.models.accuracy import HeldOutUsers
 from distfair.models.facts import ModelFacts
 from distfair.models.kinds import Arrays, DataSize, Kind, popularity
+from distfair.models.object_digest import object_digest
 from distfair.models.saved import SavedModel
 from distfair.reading.table import Table
 from distfair.storage.digests import digest
@@ -59,7 +60,9 @@ def load_model(config: ModelConfig, folder: str | None = None) -> Model | None:
     if config.callable:
         source, items = callables.load(config.callable, config.items)
         facts = ModelFacts(kind="callable", origin="loaded", location=source.name)
-        return Model(facts, items, source, digest(source.fingerprint(), items), f"the callable {source.name}")
+        return Model(
+            facts, items, source, digest(object_digest(source.recommender), items), f"the callable {source.name}"
+        )
     return None
 
 

@@ -1,66 +1,110 @@
 """One contract for every kind of model, and each against its literal definition."""
 
-import json
-import shutil
-from pathlib import Path
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import pytest
 import torch
-from safetensors.numpy import load_file, save_file
 from scipy.sparse import csr_matrix
 
 import distfair
+from distfair.compute import hardware
 from distfair.compute.sparse import CSR
-from distfair.data.dataset import Dataset
 from distfair.errors import InputError
-from distfair.job.load import load_job
-from distfair.job.model import kinds
-from distfair.models import least_squares, obtain, saved
+from distfair.job.model import Model, kinds
+from distfair.models import least_squares
 from distfair.models.accuracy import HeldOutUsers
-from distfair.models.kinds import rank_als
+from distfair.models.kinds import ease, mult_vae, rank_als
 from distfair.models.kinds.mult_vae import _MultinomialLoss
-from distfair.models.matrices import binary
-from distfair.storage.folder import Folder
-from tests.support.project import SMALL_VAE, assert_refused
+from distfair.models.model import traits
+from tests.support.models import SMALL, dense, scores_of, shard_of, trained
 
 
-def trained(project, **options):
-    dataset = Dataset(load_job({"data": project.data, "model": options}))
-    return obtain.train(dataset), binary(dataset.training.users.rows).toarray().astype(float)
-
-
-def histories(project):
-    rows = project.dataset.test.history.over(project.model.items)[:6]
-    return rows, binary(rows).toarray().astype(float)
+def assert_scores(model, history, expected, **tolerance):
+    np.testing.assert_allclose(scores_of(model, history), np.where(dense(history), -np.inf, expected), **tolerance)
 
 
 @pytest.mark.parametrize("kind", kinds())
-def test_each_kind_serves_new_users_and_is_reused(project, kind):
-    options = SMALL_VAE if kind == "mult-vae" else {"kind": kind}
-    job = project.job(
-        model=options,
-        sweep={"noise": ["none", {"kind": "gumbel", "scale": 0.1}], "rerank": [{"kind": "far", "lambda": 5}]},
-    )
-    result = distfair.run(job)
-    accuracy = result.record.model.accuracy
+def test_each_kind_learns_and_is_reused(data, kind):
+    options = SMALL.get(kind, {}) | {"kind": kind}
+    model, again, afresh = (trained(data, folder, **options) for folder in ("models", "models", "afresh"))
+    accuracy = model.facts.accuracy
     assert kind == "popularity" or accuracy[kind]["ndcg_100"] > 1.2 * accuracy["popularity"]["ndcg_100"]
+    assert [each.facts.origin for each in (model, again, afresh)] == ["trained", "reused", "trained"]
+    assert model.digest == again.digest == afresh.digest
+    assert again.facts.holds_users == (kind == "user-knn")
+    assert trained(replace(data, interactions=data.interactions[:390]), **options).facts.origin == "trained"
+
+
+@pytest.mark.parametrize("kind", kinds())
+def test_each_kind_scores_a_user_alike_in_any_batch_and_catalogue(data, kind):
+    source = trained(data, **SMALL.get(kind, {}) | {"kind": kind}).source
+    scorer, history = pickle.loads(pickle.dumps(source)).on(torch.device("cpu")), data.test.history
+    whole = scorer.scores(shard_of(history))
+    # Three later items, of which everyone has the second. The last user has nothing else.
+    marks = np.pad(dense(history), ((0, 1), (0, 3)))
+    marks[:, -2] = 1
+    wider = CSR.from_pairs(*marks.nonzero(), None, marks.shape)
+    for users in (slice(0, 1), slice(3, 10), slice(9, 50)):
+        scores, best = scorer.scores(shard_of(wider[users])), scorer.candidates(shard_of(wider[users]), 10)
+        assert torch.equal(scores[:, :120], whole[users]) and scores[:, 120:].isneginf().all()
+        expected = scores.argsort(descending=True, stable=True)[:, :10].sort().values
+        assert torch.equal(best.items.long(), expected) and torch.equal(best.scores, scores.gather(1, expected))
+        assert bool(best.latent) == bool(source.traits.latent)
+    assert scorer.candidates(shard_of(wider[50:]), 200).count.item() == 120 * (kind in ("mult-vae", "popularity"))
+
+
+@pytest.mark.parametrize("kind", ["ease", "wrmf"])
+def test_a_run_sweeps_a_kind_without_a_latent_space(project, kind):
+    sweep = {"noise": ["none", {"kind": "gumbel", "scale": 0.1}], "rerank": [{"kind": "far", "lambda": 5}]}
+    result = distfair.run(project.job(model={"kind": kind}, sweep=sweep))
     assert result.budget["gain"].min() > 0
-    assert result.record.definitions.relevance == ("softmax" if kind == "mult-vae" else "minmax")
-
-    again, afresh = (obtain.train(Dataset(load_job(job)), out) for out in (None, Folder("afresh")))
-    assert (again.facts.origin, afresh.facts.origin) == ("reused", "trained")
-    assert again.digest == afresh.digest == result.record.hashes["model"]
-    assert obtain.train(Dataset(load_job(job, {"data.min_user_items": 12}))).facts.origin == "trained"
+    assert (result.record.model.kind, result.record.definitions.relevance) == (kind, "minmax")
 
 
-def test_training_stops_early_and_keeps_its_best_epoch(project):
-    model, _ = trained(project, **SMALL_VAE | {"epochs": 200, "stop_after": 2})
+def test_training_stops_early_and_keeps_its_best_epoch(data):
+    model = trained(data, **SMALL["mult-vae"] | {"epochs": 200, "stop_after": 2})
     curve = [point["validation_ndcg"] for point in model.facts.curve]
     assert len(curve) == model.facts.best_epoch + 2 < 200
-    judge = HeldOutUsers(obtain.training_data(project.dataset).validation, "cpu")
-    assert judge.accuracy(model.scorer)["ndcg_100"] == pytest.approx(max(curve), abs=1e-4)
+    assert HeldOutUsers(data.validation, "cpu").accuracy(model.source)["ndcg_100"] == max(curve)
+
+
+def test_epochs_are_chosen_on_some_users_and_then_trained_on_all(data):
+    tuning, options = data.interactions[:300], SMALL["mult-vae"]
+    model, part = (
+        trained(replace(data, tuning=tuning), **options),
+        trained(replace(data, interactions=tuning), **options),
+    )
+    assert model.facts.curve == part.facts.curve
+    trainer = mult_vae.Trainer(data.interactions, Model(**options).options, 0, "cpu")
+    for _ in range(model.facts.best_epoch):
+        trainer.epoch()
+    np.testing.assert_array_equal(model.source.decoder[-1][0], trainer.arrays()["decoder.1.weight"])
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"hidden": 20_000}, "model.hidden"),
+        ({"kind": "ease"}, "min_item_users"),
+        ({"kind": "item-knn", "neighbours": 100_000}, "model.neighbours"),
+    ],
+)
+def test_training_that_cannot_fit_is_refused_before_it_starts(data, options, remedy, monkeypatch):
+    monkeypatch.setattr(hardware, "memory_bytes", lambda: 16 * 10**9)
+    wide = replace(data, interactions=replace(data.interactions, width=200_000))
+    assert traits(Model(**options), items=200_000, users=400, rows=5000).training_bytes > 16 * 10**9
+    with pytest.raises(InputError, match=rf"needs about .* of memory.*{remedy}"):
+        trained(wide, **options)
+
+
+def test_a_job_without_options_is_checked_without_numpy():
+    job = {"data": {"interactions": "a.csv"}, "model": {"kind": "ease"}}
+    code = f"import sys; from distfair.job.load import load_job; load_job({job}); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_fused_loss_has_autograds_gradients():
@@ -74,28 +118,44 @@ def test_the_fused_loss_has_autograds_gradients():
     )
 
 
-def test_item_knn_sums_cosines(project):
-    (model, chosen), (rows, dense) = trained(project, kind="item-knn", neighbours=500), histories(project)
-    unit = chosen / np.linalg.norm(chosen, axis=0)
-    np.testing.assert_allclose(model.scorer.scores(rows), dense @ unit.T @ unit, rtol=1e-5)
+@pytest.mark.parametrize("neighbours", [5, 100_000])
+def test_item_knn_sums_cosines(data, neighbours):
+    model, unit = trained(data, kind="item-knn", neighbours=neighbours), dense(data.interactions)
+    unit /= np.linalg.norm(unit, axis=0)
+    cosines, kept = unit.T @ unit, model.source.similarity.toarray() > 0
+    largest = np.sort(cosines)[:, -neighbours - 1 :].sum(1)  # Equally near items may stand for each other.
+    np.testing.assert_allclose((cosines * kept).sum(1), largest)
+    assert_scores(model, data.test.history, dense(data.test.history) @ (cosines * kept), rtol=1e-5)
 
 
-def test_user_knn_sums_the_nearest_users(project):
-    (model, chosen), (rows, dense) = trained(project, kind="user-knn", neighbours=7), histories(project)
-    cosines = (dense @ chosen.T / np.linalg.norm(chosen, axis=1) / np.linalg.norm(dense, axis=1)[:, None]).astype("f")
-    nearest = (-cosines).argsort(1, kind="stable").argsort(1) < 7
-    np.testing.assert_allclose(model.scorer.scores(rows), (cosines * nearest) @ chosen, rtol=1e-5)
-    assert not model.scorer.scores(CSR.empty(2, rows.width)).any()
+@pytest.mark.parametrize("neighbours", [7, 100_000])
+def test_user_knn_sums_the_nearest_users(data, neighbours):
+    chosen, known = dense(data.interactions), dense(data.test.history)
+    cosines = (known @ chosen.T / np.linalg.norm(chosen, axis=1) / np.linalg.norm(known, axis=1)[:, None]).astype("f")
+    nearest = (-cosines).argsort(1, kind="stable").argsort(1) < neighbours
+    model = trained(data, kind="user-knn", neighbours=neighbours)
+    assert_scores(model, data.test.history, (cosines * nearest) @ chosen, rtol=1e-5)
 
 
-def test_wrmf_solves_its_weighted_least_squares(project):
-    (model, _), (rows, dense) = trained(project, kind="wrmf", factors=8), histories(project)
-    factors = model.scorer.factors.astype(float)
-    for scores, chosen in zip(model.scorer.users(binary(rows)) @ factors.T, dense, strict=True):
+def test_wrmf_solves_its_weighted_least_squares(data):
+    model, expected = trained(data, kind="wrmf", factors=8), []
+    factors = model.source.factors.astype(float)
+    for chosen in dense(data.test.history):
         weighted = factors.T * (1 + 9 * chosen)
-        np.testing.assert_allclose(
-            scores, factors @ np.linalg.solve(weighted @ factors + 20 * np.eye(8), weighted @ chosen), atol=1e-5
+        expected.append(factors @ np.linalg.solve(weighted @ factors + 20 * np.eye(8), weighted @ chosen))
+    assert_scores(model, data.test.history, expected, atol=1e-5)
+
+
+def test_ease_regresses_each_item_on_the_others(data, monkeypatch):
+    monkeypatch.setattr(ease, "BLOCK_ITEMS", 50)
+    chosen, weights = dense(data.interactions), np.zeros((120, 120))
+    for item in range(120):
+        others = np.delete(chosen, item, 1)
+        weights[np.arange(120) != item, item] = np.linalg.solve(
+            others.T @ others + 3 * np.eye(119), others.T @ chosen[:, item]
         )
+    model = trained(data, kind="ease", regularisation=3)
+    assert_scores(model, data.test.history, dense(data.test.history) @ weights, atol=1e-5)
 
 
 def test_rank_als_steps_minimise_its_pairwise_objective():
@@ -115,44 +175,3 @@ def test_rank_als_steps_minimise_its_pairwise_objective():
     np.testing.assert_allclose(
         gradients(users, new, factors)[1] + gradients(users, factors, new)[2], -2 * penalty * new, atol=1e-9
     )
-
-
-def with_weights(change):
-    def damage(folder):
-        save_file(change(load_file(folder / "weights.safetensors")), folder / "weights.safetensors")
-
-    return damage
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda folder: (folder / "items.parquet").unlink(), "has no items.parquet"),
-        (lambda folder: (folder / "model.json").write_text(json.dumps({"format": 2})), "has format 2"),
-        (lambda folder: (folder / "weights.safetensors").write_bytes(b"x" * 99), "weights.safetensors"),
-        (lambda folder: pl.DataFrame({"item": ["a", "a"]}).write_parquet(folder / "items.parquet"), "once"),
-        (
-            lambda folder: pl.DataFrame({"item": ["a"]}).write_parquet(folder / "items.parquet"),
-            "encoder.0.weight has shape",
-        ),
-        (
-            with_weights(lambda arrays: arrays | {"decoder.0.bias": arrays["decoder.0.bias"] * np.nan}),
-            "decoder.0.bias holds NaN",
-        ),
-        (
-            with_weights(lambda arrays: {k: v for k, v in arrays.items() if k != "encoder.1.bias"}),
-            "no 'encoder.1.bias'",
-        ),
-    ],
-)
-def test_a_damaged_model_is_refused(project, damage, cause):
-    damage(Path(shutil.copytree(project.folder / "model", "model")))
-    with pytest.raises(InputError, match=cause):
-        saved.load(Folder("model"))
-
-
-def test_train_saves_a_model_and_overwrites_no_other(project, cli):
-    result = cli("train", project.job_file(model={"kind": "item-knn"}), "--out", "model")
-    assert (result.returncode, saved.load(Folder("model")).description["kind"]) == (0, "item-knn")
-    assert "popularity" in result.stdout
-    assert_refused(cli("train", project.job_file(model={"kind": "wrmf"}), "--out", "model"), "another model")

@@ -1,1 +1,0 @@
-"""Apply an exported policy to one request. Nothing here imports more than NumPy."""
