@@ -2,39 +2,51 @@
 
 import tempfile
 import time
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from distfair.compute import hardware
-from distfair.execution import threads
-from distfair.execution.worker import GPU_THREADS, Task, Worker
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.moments import moments
+from distfair.execution.in_process import run_in_process
+from distfair.execution.stage import Stage, WorkerContext
 from distfair.planning import cost
 from distfair.runs.totals import Totals
+from distfair.storage.parquet import cell_table, product, to_parquet
+
+SEGMENTS = 6  # all, three classes and two folds
 
 
-class Engine:
+class Engine(Stage):
+    """A task is a slice of the users."""
+
     def __init__(self, setup, shard, device):
-        self.setup, self.shard, self.device, self.worker = setup, shard, device, Worker(setup, device)
+        self.setup, self.shard, self.device, self.evaluator = setup, shard, device, Evaluator(*setup, device)
         everyone = np.arange(len(shard))
         self.membership = np.stack([everyone * 0, 1 + everyone % 3, 4 + everyone % 2], 1)
         classes = np.array(["sparse", "regular", "dedicated"])[everyone % 3]
         self.labels = pa.table({"user": everyone.astype(str), "class": classes})
 
+    def start(self, worker):
+        return self._measure
+
+    def _measure(self, span):
+        plan, (values, exposure) = self.setup.plan, self.evaluator.measure(self.shard[span])
+        table = product(self.labels[span], cell_table(plan.cells), dict(zip(plan.metric_names, values, strict=True)))
+        (self.folder / f"{span.start}.parquet").write_bytes(to_parquet([table]))
+        return Totals.of_shard(moments(values, self.membership[span]), SEGMENTS, exposure)
+
     def evaluate(self, users):
         """{(cell, metric): mean} for the first `users`."""
-        plan, items = self.setup.plan, len(self.setup.catalogue)
-        size = cost.shard_users(plan, self.setup.model, items, users)
+        plan, source, catalogue = self.setup
+        size = cost.shard_users(plan, source, len(catalogue), users)
         spans = [slice(first, min(first + size, users)) for first in range(0, users, size)]
-        tasks = (Task(n, self.shard[span], self.labels[span], self.membership[span]) for n, span in enumerate(spans))
-        totals, self.bytes = Totals(6, len(plan.metrics), len(plan.cells), items), 0
-        count = hardware.cores() if self.device == "cpu" else GPU_THREADS
-        with tempfile.TemporaryDirectory() as folder, threads.repeatable_arithmetic(self.device):
-            for outcome in threads.in_threads(self.worker.evaluate, tasks, count):
-                self.bytes += (Path(folder) / f"{outcome.number}.parquet").write_bytes(outcome.parquet)
-                totals.add(outcome.moments, outcome.exposure)
-        counts, sums, _ = totals.moments[0]
+        with tempfile.TemporaryDirectory() as folder:
+            self.folder = Path(folder)
+            totals = reduce(Totals.add, (each for _, each in run_in_process(self, spans, WorkerContext(self.device))))
+        counts, sums, *_ = totals.moments[0]
         means = sums / counts.clip(1)
         return {(cell, name): means[m, c] for m, name in enumerate(plan.metrics) for c, cell in enumerate(plan.cells)}
 

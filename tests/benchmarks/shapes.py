@@ -32,7 +32,7 @@ def main(device):
     first = None  # the unchanged job, which takes turns with each other one
     for name, (data, changes) in SHAPES.items():
         setup = generate(1, **data).setup("sweep", **changes)
-        estimate = cost.seconds_per_user(setup.plan, len(setup.catalogue), *cost.widths(setup.model))
+        estimate = cost.seconds_per_user(setup.plan, setup.model.traits)
         users = 1 << max(6, int(SECONDS[device] / estimate).bit_length() - 1)
         workload = generate(users, **data)
         engine = Engine(workload.setup("sweep", **changes), workload.shard, device)

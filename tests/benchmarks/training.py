@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from distfair.data.dataset import Dataset
-from distfair.job.load import load_job
-from distfair.models.accuracy import Judge
+from distfair.models.accuracy import HeldOutUsers
 from distfair.models.kinds import mult_vae
 from distfair.models.matrices import binary
 from tests.benchmarks.engine import timed
+from tests.support.project import training_of
 
 EPOCHS = 4
 
@@ -60,13 +59,9 @@ def main(device):
     if not os.environ.get("DISTFAIR_TRAINING_DATA"):
         raise SystemExit("Set DISTFAIR_TRAINING_DATA to a table of interactions.")
     torch.manual_seed(0)
-    job = load_job(os.environ["DISTFAIR_TRAINING_DATA"])
-    training = Dataset(job).training
-    judge, ours = (
-        Judge(training.test, training.users.items, device),
-        mult_vae.Trainer(training.users.rows, job.model, 0, device),
-    )
+    data = training_of({"interactions": os.environ["DISTFAIR_TRAINING_DATA"]})
+    test, ours = HeldOutUsers(data.test, device), mult_vae.Trainer(data.interactions, mult_vae.Options(), 0, device)
     for name, trainer in [("distfair", ours), ("dense", Dense(ours, device))]:
         seconds, _ = timed(trainer.epoch, repeats=EPOCHS)
-        ndcg = judge.accuracy(mult_vae.scorer(trainer.arrays(), len(training.users.items)))["ndcg_100"]
+        ndcg = test.accuracy(mult_vae.source(trainer.arrays(), len(data.items)))["ndcg_100"]
         print(f"{name}: {seconds:.2f} s an epoch; test NDCG@100 {ndcg:.4f} after {EPOCHS}", flush=True)

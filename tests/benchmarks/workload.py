@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,8 @@ from safetensors.numpy import save_file
 from distfair.compute.hashing import keys_of
 from distfair.compute.sparse import CSR
 from distfair.engine.autoencoder import Autoencoder
-from distfair.engine.inputs import Catalogue, Shard
+from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.providers import tolerance
-from distfair.execution.worker import Setup
 from tests.support.worlds import plan_of
 
 NOISES = [("gaussian", 0.5), ("gaussian", 1.0), ("gaussian", 2.0), ("uniform", 1.0)]
@@ -22,6 +22,14 @@ JOBS = {
     "noise": {"noises": NOISES, "k": 100},
     "sweep": {"noises": NOISES, "rerankers": RERANKERS, "k": 10},
 }
+
+
+class Setup(NamedTuple):
+    """An Evaluator's first arguments."""
+
+    plan: Plan
+    model: Autoencoder
+    catalogue: Catalogue
 
 
 @dataclass
@@ -76,7 +84,8 @@ def generate(users, items=20_108, providers=10, providers_per_item=1, skew=1.5, 
     present, owner = np.unique(owned[1], return_inverse=True)
     owners = CSR.from_pairs(owned[0], owner, None, (items, len(present)))
     shard = Shard(keys_of(map(str, range(users)), seed, "draws"), history, truth, tolerance(history, owners))
-    return Workload(weights, Catalogue(keys_of(map(str, range(items)), seed, "item"), owners), shard)
+    shares = np.bincount(history.columns, minlength=items) / users
+    return Workload(weights, Catalogue(keys_of(map(str, range(items)), seed, "item"), owners, popularity=shares), shard)
 
 
 def _normalised(amounts):
