@@ -14,9 +14,10 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from distfair.cells import Cell
-from distfair.compute.arrays import dot, tensor, to_host
+from distfair.compute.devices import tensor, to_host
 from distfair.compute.kernels import kernel, tasks
 from distfair.compute.sparse import CSR
+from distfair.compute.sums import dot
 from distfair.engine.inputs import Catalogue, Plan
 from distfair.engine.tally import Tally
 from distfair.engine.users import QUANTUM
@@ -47,17 +48,16 @@ class GroupCounter:
 
     def add(self, tally: Tally) -> None:
         users = tally.users
-        cells = getattr(tally, "cells", torch.arange(len(self.sums), device=self.device))
-        weight = getattr(tally, "weight", torch.ones_like(users.tau)).double()
         members = self._members(users.items.flatten()).view(-1, *users.items.shape)
         received = torch.stack([dot(tally.attention, member) for member in members], 2).double()
         truth = users.shard.truth
         wanted = received.new_zeros(len(users), len(members))
         in_truth = self._members(tensor(truth.columns, self.device)).T.double()
         wanted.index_add_(0, tensor(truth.row_of_entry, self.device), in_truth)
-        attention = weight * (users.count > 0)
+        weight = tally.weight.double()
+        attention = weight * (tally.attention[:, 0] > 0).any(1)
         amounts = received.nan_to_num_() * weight[:, None, None], attention, wanted, users.truth_size.double()
-        _add_products(amounts[0], amounts[1:], cells, (self.pairs, self.per_unit), self.sums)
+        _add_products(amounts[0], amounts[1:], tally.cells, (self.pairs, self.per_unit), self.sums)
 
     def _members(self, items: Tensor) -> Tensor:
         """[groups, items]: 1 where the item is in the group."""

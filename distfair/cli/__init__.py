@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from distfair import __version__
-from distfair.cli import comparing, jobs, runs, starting
+from distfair.cli import comparing, exporting, jobs, runs, starting
 from distfair.errors import InputError, RunError
 from distfair.storage.redaction import redact
 
@@ -20,7 +20,7 @@ BAD_INPUT, RUN_FAILED = 2, 3
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(starting.demo, starting.init, jobs.run, jobs.audit, jobs.train, jobs.recommend),
+    *(starting.demo, starting.init, jobs.run, jobs.audit, jobs.train, jobs.recommend, exporting.export),
     *(runs.report, comparing.compare, comparing.trend, comparing.accept, runs.track),
 ):
     app.command()(command)

@@ -17,4 +17,4 @@ def by_cell(cells: Sequence[Cell], labels: Mapping[str, Any], values: Mapping[st
         inner = pl.DataFrame(labels)
         table, rows = table.join(inner, how="cross", maintain_order="left_right"), len(inner)
     columns = {name: np.broadcast_to(value, (len(cells), rows)).ravel() for name, value in values.items()}
-    return table.hstack(pl.DataFrame(columns).fill_nan(None))
+    return table.with_columns(pl.Series(name, column, nan_to_null=True) for name, column in columns.items())

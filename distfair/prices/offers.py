@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distfair.compute.arrays import split, worker_count
-from distfair.compute.kernels import add, helper, kernel, lanes, rows
+from distfair.compute.devices import worker_count
+from distfair.compute.kernels import add, helper, kernel, lanes, rows, split
 from distfair.engine.users import QUANTUM
 
 BLOCK = 256  # The compiler leaves shorter loops unvectorised.
