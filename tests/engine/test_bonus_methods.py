@@ -20,12 +20,14 @@ STRENGTHS = [0, 0, 1e-4, 0.003, 0.01, 0.02, 0.05, 0.11, 0.3, 1, 70]
 def changes_by(method, users, rounds):
     shape = len(users), len(STRENGTHS)
     changes = Changes(
-        torch.zeros(*shape, SUMS, users.items.shape[1]).double(),
+        torch.ones(*shape, SUMS, users.items.shape[1]).double(),
         torch.zeros(shape).double(),
         torch.zeros(*shape, len(rounds), users.k).int(),
         torch.arange(len(STRENGTHS)).flip(0).expand(shape).contiguous(),
     )
-    method.count_changes(users, rounds, torch.tensor(STRENGTHS).double().expand(shape).contiguous(), changes)
+    method.count_changes(
+        users, rounds, torch.tensor(STRENGTHS).double().expand(shape).contiguous(), changes, clear=True
+    )
     return changes
 
 

@@ -1,6 +1,5 @@
 """One contract for every kind of model, and each against its literal definition."""
 
-import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -20,6 +19,7 @@ from distfair.models.accuracy import HeldOutUsers
 from distfair.models.kinds import ease, mult_vae, rank_als
 from distfair.models.kinds.mult_vae import _MultinomialLoss
 from distfair.models.model import traits
+from distfair.testing import check_source
 from tests.support.models import SMALL, dense, scores_of, shard_of, trained
 
 
@@ -42,7 +42,8 @@ def test_each_kind_learns_and_is_reused(data, kind):
 @pytest.mark.parametrize("kind", kinds())
 def test_each_kind_scores_a_user_alike_in_any_batch_and_catalogue(data, kind):
     source = trained(data, **SMALL.get(kind, {}) | {"kind": kind}).source
-    scorer, history = pickle.loads(pickle.dumps(source)).on(torch.device("cpu")), data.test.history
+    check_source(source, 120)
+    scorer, history = source.on(torch.device("cpu")), data.test.history
     whole = scorer.scores(shard_of(history))
     # Three later items, of which everyone has the second. The last user has nothing else.
     marks = np.pad(dense(history), ((0, 1), (0, 3)))

@@ -2,16 +2,23 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from polars.testing import assert_frame_equal
 
 import distfair
+from distfair.compute.sparse import CSR
 from distfair.errors import InputError
+from distfair.job.model import Model
+from distfair.models.model import load_model
+from distfair.testing import check_source
+from tests.support.models import shard_of
 
 RNG = np.random.default_rng(0)
 USERS, ITEMS = [f"u{user}" for user in range(60)], [f"i{item}" for item in RNG.permutation(40)]
@@ -152,6 +159,14 @@ def test_a_module_gets_the_history_in_its_own_columns_and_is_left_as_it_was():
     assert tower.training
     function = {"callable": lambda users, history: history @ ITEM_VECTORS @ ITEM_VECTORS.T, "items": ITEMS}
     assert_frame_equal(summary(function), expected, check_exact=True)
+
+
+@pytest.mark.parametrize("model", [arrays(), {"callable": Tower()}, {"callable": scoring(SCORES)}])
+def test_each_keeps_the_contract_of_a_source(model):
+    history = CSR.from_pairs(*CHOSEN.nonzero(), None, CHOSEN.shape)
+    check_source(
+        load_model(Model(**model)).source, 40, replace(shard_of(history), ids=pa.array(USERS), vectors=USER_VECTORS)
+    )
 
 
 def test_users_and_items_without_a_vector_count_as_misses():

@@ -24,8 +24,9 @@ class BonusSweep:
         strengths = strengths if self.weighted else strengths / max(users.providers.count, 1)
         self.strengths, self.places = strengths.contiguous().sort(dim=1, stable=True)
         self.cells = tensor(np.array(cells, np.int32), users.device)[self.places]
-        self.steps = users.position_weights.new_zeros(len(users), len(cells), SUMS, users.items.shape[1])
+        self.steps = users.position_weights.new_empty(len(users), len(cells), SUMS, users.items.shape[1])
         self.provider_steps = users.position_weights.new_zeros(len(users), len(cells))
+        self.started = False
 
     def add(self, rounds: Rounds, lists: Tensor | None = None) -> None:
         """Also fills `lists` [users, cells, rounds, k], if it is given."""
@@ -33,7 +34,8 @@ class BonusSweep:
         method = merge if self.users.providers.one_each and not self.weighted else general
         lists = self.cells.new_empty(0, 0, 0, 0) if lists is None else lists
         changes = Changes(self.steps, self.provider_steps, lists, self.places)
-        method.count_changes(self.users, rounds, self.strengths, changes)
+        method.count_changes(self.users, rounds, self.strengths, changes, clear=not self.started)
+        self.started = True
 
     def write(self, tally: Tally, plain: Counter) -> None:
         """The changes are relative to `plain`, the same rounds without re-ranking."""

@@ -1,4 +1,4 @@
-"""What every method of making the lists fills in."""
+"""What every method of making the lists adds to. Each first sets the sums to 0 if it is told to `clear` them."""
 
 from typing import NamedTuple
 

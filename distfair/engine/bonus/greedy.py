@@ -23,7 +23,9 @@ STRIDE = 32
 EARLY = 1 - 1e-9
 
 
-def count_changes(users: Users, rounds: Rounds, strengths: Tensor, changes: Changes) -> None:
+def count_changes(users: Users, rounds: Rounds, strengths: Tensor, changes: Changes, clear: bool) -> None:
+    if clear:
+        changes.sums.zero_()
     providers, width, new = users.providers, users.items.shape[1], users.items.new_empty
     rivals = tuple(new(width, dtype=kind) for kind in (torch.int32, torch.int64, torch.float64))
     scratch = providers.empty_sets(1)[0], new(width), new(width), rivals, new(users.k), strengths.new_empty(users.k)

@@ -24,7 +24,9 @@ STRIDE = 16
 UNKNOWN_WEIGHT = 1e30
 
 
-def count_changes(users: Users, rounds: Rounds, strengths: Tensor, changes: Changes) -> None:
+def count_changes(users: Users, rounds: Rounds, strengths: Tensor, changes: Changes, clear: bool) -> None:
+    if clear:
+        changes.sums.zero_()
     providers, (_, turns, _), steps = users.providers, rounds.order.shape, strengths.shape[1]
     at_once = max(1, SCRATCH_BYTES // (4 * turns * steps * (users.k + 1)))
     for first in range(0, len(users), at_once):

@@ -18,13 +18,16 @@ from distfair.engine.rounds import Rounds
 from distfair.engine.users import Users
 
 
-def count_changes(users: Users, rounds: Rounds, strengths: Tensor, changes: Changes) -> None:
+def count_changes(users: Users, rounds: Rounds, strengths: Tensor, changes: Changes, clear: bool) -> None:
     providers = users.providers
     workers = worker_count(strengths, len(users) * len(rounds), 8 * providers.words + 8 * (users.k + 1))
     scratch = providers.empty_sets(workers), users.items.new_empty(workers, 2, users.k + 1)
     ranking = rounds.probability, rounds.order, users.items, users.count
     rises = (users.position_weights[:, :-1] - users.position_weights[:, 1:]).contiguous()
-    _overtake(strengths, ranking, providers.bits, providers.count, rises, scratch, changes)
+    # A lone worker clears each user's sums just before it adds to them, which brings them into the cache.
+    if clear and workers > 1:
+        changes.sums.zero_()
+    _overtake(strengths, ranking, (providers.bits, providers.count), rises, scratch, changes, clear and workers == 1)
 
 
 @helper
@@ -61,6 +64,15 @@ def _find_leaders(turn: Any, strongest: float, most: int, bits: Any, covered: An
 
 
 @helper
+def _clear(sums: Any) -> None:
+    for step in range(sums.shape[0]):
+        for kind in range(SUMS):
+            row = sums[step, kind]
+            for candidate in range(len(row)):
+                row[candidate] = 0
+
+
+@helper
 def _merge(turn: Any, strength: float, ranks: Any, led: int, seen: int, picks: Any) -> None:
     p, order, _, count = turn
     ahead = 0
@@ -73,16 +85,16 @@ def _merge(turn: Any, strength: float, ranks: Any, led: int, seen: int, picks: A
 
 
 @kernel
-def _overtake(
-    strengths: Any, ranking: Any, bits: Any, provider_count: int, rises: Any, scratch: Any, changes: Any
-) -> None:
+def _overtake(strengths: Any, ranking: Any, owners: Any, rises: Any, scratch: Any, changes: Any, clear: bool) -> None:
     (probabilities, orders, items, count), (sums, providers, lists, places) = ranking, changes
-    (sets, all_ranks), k = scratch, rises.shape[1]
+    (bits, provider_count), (sets, all_ranks), k = owners, scratch, rises.shape[1]
     for worker in tasks(len(sets)):
         covered, ranks = sets[worker], all_ranks[worker]
         for task in range(worker, orders.shape[0] * orders.shape[1], len(sets)):
             user, turn = split(task, orders.shape[1])
             p, order, bonuses, own_sums = probabilities[user, turn], orders[user, turn], strengths[user], sums[user]
+            if clear and turn == 0:
+                _clear(own_sums)
             this_turn, strongest = (p, order, items[user], count[user]), bonuses[len(bonuses) - 1]
             led, seen, listed = _find_leaders(this_turn, strongest, min(k, provider_count), bits, covered, ranks)
             add(providers, (user, 0), np.float64(listed))
