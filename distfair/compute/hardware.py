@@ -22,6 +22,7 @@ def cores() -> int:
     return math.ceil(min(allowed, cpu_quota(CGROUPS, OWN_CGROUPS)))
 
 
+@cache
 def memory_bytes() -> int:
     """The machine's memory, or the limit of this process's container or systemd unit."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]

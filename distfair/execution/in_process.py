@@ -7,10 +7,12 @@ import ctypes
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from distfair.compute import hardware
+from distfair.errors import InputError, RunError
 from distfair.execution.arithmetic import limit_this_thread, repeatable_arithmetic
 from distfair.execution.failures import run_error
 from distfair.execution.stage import Result, Stage, Task, WorkerContext
@@ -21,17 +23,37 @@ GPU_THREADS = 6
 GRACE_SECONDS = 1.0
 # A signal that the system gives to another thread does not wake this one.
 WAKE_SECONDS = 0.2
+SECONDS_WORTH_A_THREAD = 0.05
 
 
 def run_in_process(
-    stage: Stage[Task, Result], tasks: Sequence[Task], worker: WorkerContext
+    stage: Stage[Task, Result], tasks: Sequence[Task], worker: WorkerContext, core_seconds: float = 0
 ) -> Generator[tuple[list[Task], Result], None, None]:
     threads = 1 if stage.whole_node else GPU_THREADS if worker.device == "cuda" else hardware.cores()
     with repeatable_arithmetic(_cores_per_task(stage)):
-        compute = stage.start(worker)
+        with _reporting(stage, tasks[0]):
+            compute = stage.start(worker)
         # Again, for the libraries that `start` imported.
         with repeatable_arithmetic(_cores_per_task(stage)):
-            yield from _TaskThreads(stage, compute, tasks, min(threads, len(tasks))).results()
+            if len(tasks) == 1 and 0 < core_seconds < SECONDS_WORTH_A_THREAD:
+                with _reporting(stage, tasks[0]):
+                    result = stage.save(tasks[0], compute(stage.load(tasks[0])))
+                yield [tasks[0]], result
+            else:
+                yield from _TaskThreads(stage, compute, tasks, min(threads, len(tasks))).results()
+
+
+@contextmanager
+def _reporting(stage: Stage, task: Any) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except BaseException as error:
+        # A signal's exception must pass, and like Polars's panic it is no Exception.
+        if isinstance(error, Exception) or type(error).__name__ == "PanicException":
+            raise run_error(stage.describe(task), error) from error
+        raise
 
 
 def _cores_per_task(stage: Stage) -> int:

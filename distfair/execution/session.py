@@ -133,7 +133,7 @@ class Session:
         else:
             cores = hardware.cores()
             self.hardware = "one GPU" if device == "cuda" else f"{cores} thread{'s' * (cores != 1)}"
-            results = run_in_process(stage, tasks, WorkerContext(device, 1.0, self._worker_cache))
+            results = run_in_process(stage, tasks, WorkerContext(device, 1.0, self._worker_cache), core_seconds)
         shown = stage.label and len(tasks) > 1
         with closing(results), console.progress(stage.label, len(tasks)) if shown else nullcontext() as advance:
             for done, result in results:

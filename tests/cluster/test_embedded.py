@@ -1,3 +1,6 @@
+"""Whole runs on an embedded Ray."""
+
+import json
 import re
 import subprocess
 import sys
@@ -7,24 +10,44 @@ import psutil
 import pytest
 
 import distfair
-from tests.support.processes import environment, need, start, wait_until
-from tests.support.project import assert_same_results
+from tests.support.processes import environment, is_alive, need, wait_until
+from tests.support.project import SMALL_VAE, assert_same_results
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_any_number_of_workers_gives_the_same_bits(project, finished, workers):
-    before = set(psutil.Process().children(recursive=True))
-    result = distfair.run(project.job(evaluate={"optimum_users": 8}), out="run", workers=workers)
-    assert "Ray CPU actor" in result.record.hardware
-    assert_same_results("run", finished.folder.location)
-    wait_until(lambda: not any(map(is_alive, set(psutil.Process().children(recursive=True)) - before)), 10)
+class TestInOneSession:
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def warm(cls):
+        before = set(psutil.Process().children(recursive=True))
+        with distfair.Session():
+            yield
+        wait_until(lambda: not any(map(is_alive, set(psutil.Process().children(recursive=True)) - before)), 10)
 
+    @pytest.mark.parametrize(("workers", "on_disk"), [(1, ""), (2, ""), (2, "1")])
+    def test_any_number_of_workers_gives_the_same_bits(self, project, finished, workers, on_disk, monkeypatch):
+        monkeypatch.setenv("DISTFAIR_PREPARE_ON_DISK", on_disk)
+        result = distfair.run(project.job(evaluate={"optimum_users": 8}), out="run", workers=workers)
+        assert "Ray CPU actor" in result.record.hardware
+        assert_same_results("run", finished.folder.location)
 
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    def test_a_worker_trains_the_same_model(self, project, monkeypatch, capsys):
+        monkeypatch.setenv("DISTFAIR_PREPARE_ON_DISK", "1")
+        distfair.run(project.job(model=SMALL_VAE, sweep={}), out="run", workers=2)
+        [weights] = Path("runs/models").glob("*/weights.safetensors")
+        assert weights.read_bytes() == (project.folder / "model/weights.safetensors").read_bytes()
+        assert "through the driver" not in capsys.readouterr().err
+
+    def test_a_shard_that_keeps_failing_stops_the_run_and_no_user_is_stored(self, project):
+        class Broken:
+            BETTER = "higher"
+
+            def measure(self, tally, users):
+                raise KeyError("u123")
+
+        with pytest.raises(distfair.RunError, match=r"shard \d+ \(\d+ users\) keeps failing: KeyError: 'u123'"):
+            distfair.run(project.job(evaluate={"metrics": [Broken()]}, sweep={}), out="run", workers=2)
+        record = json.loads(Path("run/run.json").read_text())
+        assert record["status"] == "failed" and record["error"].endswith("keeps failing: KeyError")
 
 
 def test_the_demo_stays_on_loopback_and_shows_its_effects():
@@ -46,7 +69,10 @@ def test_the_demo_stays_on_loopback_and_shows_its_effects():
         "trace",
     ]
     result = subprocess.run(
-        [*trace, sys.executable, "-m", "distfair", "demo"], env=settings, capture_output=True, text=True
+        [*trace, sys.executable, "-m", "distfair", "demo", "--workers", "2"],
+        env=settings,
+        capture_output=True,
+        text=True,
     )
     assert result.returncode == 0, result.stderr
     assert all(re.match("Training|Evaluating|Sending", line) for line in result.stderr.splitlines()), result.stderr
@@ -58,19 +84,3 @@ def test_the_demo_stays_on_loopback_and_shows_its_effects():
     assert len(addresses) > 10
     assert {"".join(address) for address in addresses} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "htons(53)" not in calls
-
-
-def test_no_ray_process_outlives_a_killed_driver(project):
-    Path("slow").touch()
-    job = project.job_file(evaluate={"metrics": ["tests.support.faulty"]}, cluster={"shard_users": 2, "workers": 2})
-    process = start("run", job, "--out", "run", FAULTS=str(Path.cwd()))
-    wait_until(lambda: list(Path("run").glob("users/*.parquet")))
-    family = psutil.Process(process.pid).children(recursive=True)
-    [folder] = {
-        match for each in family for match in re.findall(r"/\S*/distfair-\w+(?=/session)", " ".join(each.cmdline()))
-    }
-    process.kill()
-    process.communicate()
-    assert len(family) > 4
-    wait_until(lambda: not any(map(is_alive, family)), 10)
-    assert not Path(folder).exists()

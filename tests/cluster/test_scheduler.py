@@ -75,7 +75,7 @@ class TestWithWarmWorkers:
         assert copy_files(session, elsewhere / "in", Folder("shared")) == (True, False)
         assert copy_files(session, Folder("shared"), elsewhere / "in") == (False, True)
         assert Folder(home / "in").read("a") == b"stale!"
-        assert capsys.readouterr().err.count("pass through the driver") == 2
+        assert capsys.readouterr().err.count("pass through the driver") == 1
 
     def test_workers_that_are_only_slow_are_left_alone(self, session):
         results_of(session, process_id)  # Starting takes longer than the wait below.

@@ -85,12 +85,20 @@ class TestWhereverItRuns:
 
         with pytest.raises(RunError, match="PanicException: not implemented"):
             results_of(session, panic)
+        with pytest.raises(RunError, match="PanicException: not implemented"):
+            list(session.map(Calling(panic), [0], core_seconds=0.001))
 
     def test_what_is_stored_of_a_failure_quotes_no_user(self, session):
         Path("raise-1-always").touch()
         with pytest.raises(RunError, match=r"task 1 .*ZeroDivisionError: user u123 has no items") as failure:
             list(session.map(Counting("."), range(2)))
         assert failure.value.summary.endswith(": ZeroDivisionError")
+
+    def test_workers_follow_the_callers_folder_and_modules(self, session, workers, monkeypatch):
+        Path("note").write_text("here")
+        Path(f"added_later_{workers}.py").write_text("def read(*_): return open('note').read()")
+        monkeypatch.syspath_prepend(Path.cwd())
+        assert results_of(session, importlib.import_module(f"added_later_{workers}").read) == {0: "here"}
 
     def test_actors_are_light(self, session, workers):
         if workers:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,16 @@ from distfair.execution.failures import cause_of
 from distfair.execution.in_process import GPU_THREADS
 from distfair.execution.on_ray.reach import Probes, can_load, can_save
 from distfair.execution.stage import Stage, WorkerContext
+
+
+class Opening(NamedTuple):
+    """What a worker needs to open a stage."""
+
+    stage: ray.ObjectRef  # Its arrays lie once in each node's shared memory.
+    probes: Probes
+    # The caller's own, for an embedded worker. They may have changed since it started.
+    folder: str | None = None
+    module_paths: tuple[str, ...] = ()
 
 
 class Access(NamedTuple):
@@ -73,7 +84,11 @@ class StageActor:
             importlib.import_module(name)
         return self.node
 
-    def open(self, key: str, stage: Stage, probes: Probes, node_cores: int) -> Access:
+    def open(self, key: str, opening: Opening, node_cores: int) -> Access:
+        if opening.folder:
+            os.chdir(opening.folder)
+        sys.path[:0] = [path for path in opening.module_paths if path not in sys.path]
+        stage, probes = ray.get(opening.stage), opening.probes
         access = Access(can_load(probes), can_save(probes))
         cores = min(hardware.cores(), node_cores) if stage.whole_node else 1
         self.stages[key] = _OpenStage(stage, self.context, access, cores)

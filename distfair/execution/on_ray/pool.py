@@ -55,6 +55,7 @@ class Pool:
         self.is_embedded, self.imports = is_embedded, imports
         self.members: list[Worker] = []
         self.last_workers: dict[int, Worker] = {}  # of each task, by its affinity_key
+        self.has_noted_fallback = False
         self._actor_class: Any = ray.remote(max_restarts=0)(StageActor)
         self._lock = threading.RLock()
         self._nodes: dict[str, dict[str, float]] = {}

@@ -2,9 +2,11 @@
 
 import posixpath
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 from pyarrow import fs
@@ -19,6 +21,10 @@ MARKER = ".probe"
 MOST_REMOTE_FILES = 8
 # A store behind a firewall gives no answer at all.
 ANSWER_SECONDS = 30
+# So a worker does not ask one that has failed it again for a while.
+FAILED_STORE_SECONDS = 600
+
+_failed_stores: dict[str, float] = {}
 
 
 class KnownFile(NamedTuple):
@@ -40,22 +46,21 @@ class Probes(NamedTuple):
 @contextmanager
 def probes_for(stage: Stage) -> Iterator[Probes]:
     reads, writes = stage.reads(), stage.writes()
-    files = None
-    with suppress(OSError):  # Loading on the driver will then say what is wrong.
-        files = None if reads is None else [_known_file(location) for location in _sample(reads)]
     with ExitStack() as stack:
         markers = None if writes is None else {each: stack.enter_context(_marker(Folder(each))) for each in writes}
+        files = None
+        with suppress(OSError):  # Loading on the driver will then say what is wrong.
+            files = None if reads is None else [_known_file(location) for location in _sample(reads)]
         yield Probes(files, markers)
 
 
 def can_load(probes: Probes) -> bool:
-    files = probes.files
-    return files is not None and (not files or _in_time(lambda: all(map(_sees, files))))
+    return probes.files is not None and all(_passes(file.location, partial(_sees, file)) for file in probes.files)
 
 
 def can_save(probes: Probes) -> bool:
     markers = probes.markers
-    return markers is not None and (not markers or _in_time(lambda: all(map(_shares, markers, markers.values()))))
+    return markers is not None and all(_passes(each, partial(_shares, each, markers[each])) for each in markers)
 
 
 def _sample(locations: list[str]) -> list[str]:
@@ -102,15 +107,21 @@ def _marker(folder: Folder) -> Iterator[bytes]:
 
 def _shares(location: str, content: bytes) -> bool:
     folder = Folder(location)
-    if folder.read(MARKER) != content:
+    if not folder.has(MARKER) or folder.read(MARKER) != content:
         return False
     name = f"{MARKER}-{uuid.uuid4().hex}"
-    folder.write(name, b"")
-    folder.remove(name)
+    try:
+        folder.write(name, b"")
+        folder.remove(name)
+    except OSError:  # It may still read there.
+        return False
     return True
 
 
-def _in_time(check: Callable[[], bool]) -> bool:
+def _passes(location: str, check: Callable[[], bool]) -> bool:
+    store = "/".join(location.split("/")[:3]) if is_remote(location) else location
+    if time.monotonic() < _failed_stores.get(store, 0):
+        return False
     answers: list[bool] = []
 
     def answer() -> None:
@@ -120,4 +131,6 @@ def _in_time(check: Callable[[], bool]) -> bool:
     thread = threading.Thread(target=answer, daemon=True)
     thread.start()
     thread.join(ANSWER_SECONDS)
+    if not answers:
+        _failed_stores[store] = time.monotonic() + FAILED_STORE_SECONDS
     return any(answers)

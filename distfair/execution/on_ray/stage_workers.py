@@ -1,10 +1,12 @@
 """The workers of one map: open the stage on each, replace those that are lost, and close it again."""
 
+import sys
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -13,7 +15,7 @@ from ray.exceptions import ActorDiedError, RayTaskError
 from distfair.display import console
 from distfair.errors import InputError, RunError
 from distfair.execution.failures import cause_of
-from distfair.execution.on_ray.actor import Access, threads_for
+from distfair.execution.on_ray.actor import Access, Opening, threads_for
 from distfair.execution.on_ray.events import Events
 from distfair.execution.on_ray.pool import Pool, Worker
 from distfair.execution.on_ray.reach import Probes
@@ -73,13 +75,14 @@ class StageWorkers:
         self.pool, self.cluster, self.on_gpus = pool, cluster, on_gpus
         self.stage, self.probes, self.events, self.on_open = stage, probes, events, on_open
         self.key = uuid.uuid4().hex
-        self.shared_stage = ray.put(stage)  # Its arrays lie once in each node's shared memory.
+        self.opening = Opening(ray.put(stage), probes)
+        if pool.is_embedded:
+            self.opening = self.opening._replace(folder=str(Path.cwd()), module_paths=tuple(sys.path))
         self.members: dict[Worker, StageWorker] = {}
         self.open: dict[Worker, StageWorker] = {}
         self.spares: list[StageWorker] = []
         self.failed_starts, self.last_cause, self.wanted = 0, "", 1
         self.last_had_worker = time.monotonic()
-        self.has_noted_fallback = False
 
     def replenish(self, most: int) -> None:
         """Take in new nodes, and replace lost workers."""
@@ -135,7 +138,7 @@ class StageWorkers:
         if self.stage.whole_node:
             cores = max(int(self.pool.nodes(fresh=True).get(node, {}).get("CPU", 1)), 1)
         member.node = node
-        member.opening = member.worker.actor.open.remote(self.key, self.shared_stage, self.probes, cores)
+        member.opening = member.worker.actor.open.remote(self.key, self.opening, cores)
         self.events.when_done(member.opening.future(), self._opened, member)
 
     def _opened(self, member: StageWorker, opened: Future[Access]) -> None:
@@ -160,8 +163,8 @@ class StageWorkers:
     def _note_fallback(self, access: Access) -> None:
         unread = [] if access.loads else [file.location for file in self.probes.files or []]
         unreached = [*unread, *([] if access.saves else self.probes.markers or [])]
-        if unreached and not self.has_noted_fallback:
-            self.has_noted_fallback = True
+        if unreached and not self.pool.has_noted_fallback:
+            self.pool.has_noted_fallback = True
             console.note(f"A worker cannot reach {redact(unreached[0])}, so its data pass through the driver.")
 
 
