@@ -21,18 +21,16 @@ _SECRET_OPTION = re.compile(r"(?:.*[_.-])?(?:password|passwd|pwd|secret|token|cr
 # Within a sentence, a URI ends with its line, its quotes or the next URI.
 _END = rf"$|\"[,}}\]]|\s\S?{_SCHEME}"
 _INFO_IN_TEXT = re.compile(
-    rf"://(?:[^\s/:\[]*:(?!\d{{0,5}}(?:/\S*)?[:.,)]?\s)(?:(?!{_END}).){{0,500}}|[^\s/:\[]*:(?:(?!{_END})\S)*|[^\s/\"]*)@",
+    rf"://(?P<secret>[^\s/:\[]*:(?!\d{{0,5}}(?:/\S*)?[:.,)]?\s)(?:(?!{_END}).){{0,500}}|[^\s/:\[]*:(?:(?!{_END})\S)*|[^\s/\"]*)@",
     re.M,
 )
-_VALUE_IN_TEXT = re.compile(rf"({_PAIR})(?!\*\*\*).*?(?=&[\w.-]+=|[:.,] | \(|{_END})", re.I | re.M)
-_HEADER = re.compile(r"(authorization['\"]?[:=] ?['\"]?(?:bearer|basic) )[\w.~+/=-]+", re.I)
+_VALUE_IN_TEXT = re.compile(rf"(?:{_PAIR})(?!\*\*\*)(?P<secret>.*?)(?=&[\w.-]+=|[:.,] | \(|{_END})", re.I | re.M)
+_HEADER = re.compile(r"authorization['\"]?[:=] ?['\"]?(?:bearer|basic) (?P<secret>[\w.~+/=-]+)", re.I)
 
 
 def redact_uri(uri: str) -> str:
     """Mask the user, the password and the secret query values of one whole URI."""
-    for start, end in reversed(_secret_spans(uri)):
-        uri = uri[:start] + MASK + uri[end:]
-    return uri
+    return _masked(uri, _secret_spans(uri))
 
 
 def redact(text: str, *uris: str) -> str:
@@ -43,8 +41,8 @@ def redact(text: str, *uris: str) -> str:
             text = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", MASK, text)
     if re.match(_SCHEME, text) and ": " not in text and text.count("://") == 1:
         return redact_uri(text)
-    text = _HEADER.sub(rf"\1{MASK}", _VALUE_IN_TEXT.sub(rf"\1{MASK}", text))
-    return _INFO_IN_TEXT.sub(f"://{MASK}@", text)
+    patterns = _INFO_IN_TEXT, _VALUE_IN_TEXT, _HEADER
+    return _masked(text, [found.span("secret") for pattern in patterns for found in pattern.finditer(text)])
 
 
 def redact_values(value: Any) -> Any:
@@ -61,21 +59,27 @@ def redact_values(value: Any) -> Any:
 
 def with_encoded_password(uri: str) -> str:
     """The URI as a standard parser needs it, so that a password works as it was typed."""
-    if not (found := _user_info(uri)):
+    # An `@` in the query of `scheme://host:1234/path?name=value` belongs to that query.
+    plain = re.match(rf"{_SCHEME}(?:[^/@]*@)?[\w.-]*(?::\d{{1,5}})?/[^?@]*\?[\w.-]+=", uri)
+    if not (found := _USER_INFO.match(uri, 0, plain.end() if plain else len(uri))):
         return uri
     user, colon, password = found["info"].partition(":")
     return f"{found['scheme']}{quote(user, safe='%')}{colon}{quote(password, safe='%')}@{uri[found.end() :]}"
 
 
-def _user_info(uri: str) -> re.Match[str] | None:
-    # An `@` in the query of `scheme://host:1234/path?name=value` belongs to that query.
-    plain = re.match(rf"{_SCHEME}(?:[^/@]*@[\w.-]*|[\w.-]*)(?::\d{{1,5}})?(?:/[^?@]*)?\?[\w.-]+=", uri)
-    return _USER_INFO.match(uri, 0, plain.end() if plain else len(uri))
+def _masked(text: str, spans: list[tuple[int, int]]) -> str:
+    """Spans that overlap get one mask."""
+    parts, shown_from = [], 0
+    for start, end in sorted(spans):
+        if start > shown_from:
+            parts += [text[shown_from:start], MASK]
+        shown_from = max(shown_from, end)
+    return "".join(parts) + text[shown_from:]
 
 
 def _secret_spans(uri: str) -> list[tuple[int, int]]:
-    found = _user_info(uri)
-    values = [each.span("value") for each in _SECRET_VALUE.finditer(uri, found.end() if found else 0)]
+    found = _USER_INFO.match(uri)
+    values = [each.span("value") for each in _SECRET_VALUE.finditer(uri)]
     # In Azure's `abfs://container@account`, what stands in the user's place is no secret.
     if not found or (uri.startswith(("abfs", "wasb")) and ":" not in found["info"]):
         return values

@@ -55,6 +55,12 @@ def test_what_holds_no_secret_is_unchanged(text):
     assert redact(text) == text
 
 
+@pytest.mark.parametrize("password", ["12?a=hush", "hush@hush?a=hush", "hush;key=hush", "5000/hush", "hush://hush"])
+def test_a_password_that_looks_like_the_rest_of_a_uri(password):
+    uri = f"postgresql://me:{password}@db/mlflow"
+    assert "hush" not in redact_uri(uri) + redact(f"Cannot use {uri} now")
+
+
 def test_a_plug_ins_options_and_headers_are_masked():
     assert redact_values({"api_key": "hush", "tokenizer": "words", "k": 5}) == {
         "api_key": "***",
