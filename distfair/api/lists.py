@@ -70,12 +70,12 @@ def rerank(
     data = given(providers=providers, history=history, columns=columns)
     job = {"seed": seed, "data": data, "model": {"scores": scores}, "evaluate": settings, "cluster": IN_PROCESS}
     with speaking_of_arguments(*TABLES, *settings, "columns"):
-        return _lists(load_job(job), load_cell(cell), None, Call(TABLES))
+        return _lists(load_job(job), load_cell(cell), None, Call(TABLES, lists_only=True))
 
 
 def _lists(job: Job, cell: Cell, runs: str | None, call: Call) -> Any:
     with evaluation_for(job, cell, runs, call) as evaluation:
         frame = with_id_types(pl.concat(lists(evaluation, cell)), evaluation.dataset.id_types)
-    frame = frame.sort("user", maintain_order=True)
+    frame = frame.sort("user", maintain_order=True) if evaluation.dataset.shards.users > 1 else frame
     leading = job.model.scores or job.data.interactions or job.data.history
     return frame.to_pandas() if leading and hasattr(leading.path, "iloc") else frame

@@ -1,5 +1,6 @@
 """A bucket: the users of a range of keys, with their rows from every table."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -8,15 +9,14 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
-from distfair.compute import hardware
 from distfair.data.prepared import PreparedTable
 from distfair.data.store import ALL_KEYS, Block
 from distfair.data.user_rows import UserRows, concatenate, starts_of
 from distfair.data.workspace import Workspace
 from distfair.execution.stage import Result, Stage, WorkerContext
 
-# Values of all columns. Small enough for the processor's cache to help, and large enough to read in few calls.
-BUCKET_VALUES, LEAST_SHARED_VALUES = 2**22, 2**17
+# Values of all columns. A small bucket stays in the processor's cache, but with many pieces it would take many reads.
+BUCKET_VALUES, LEAST_BUCKET_VALUES, LEAST_READ_VALUES = 2**22, 2**20, 2**15
 SECONDS_PER_VALUE = 2e-8
 
 
@@ -59,10 +59,11 @@ class BucketStage(Stage[int, Result], Generic[Result]):
         self.blocks = {name: table.blocks for name, table in tables.items()}
         self.location = workspace.tables and workspace.tables.absolute
         layouts = (layout for blocks in self.blocks.values() for block in blocks for layout in block.layouts.items())
-        self.values = sum(int(np.prod(layout.shape)) for label, layout in layouts if label.startswith("rows."))
+        self.values = sum(math.prod(layout.shape) for label, layout in layouts if label.startswith("rows."))
         # No result depends on how many buckets there are.
+        reads = sum(map(len, self.blocks.values())) * bool(self.location)
         self.buckets = max(
-            -(-self.values // BUCKET_VALUES), min(self.values // LEAST_SHARED_VALUES, hardware.cores()), 1
+            -(-self.values // min(max(reads * LEAST_READ_VALUES, LEAST_BUCKET_VALUES), BUCKET_VALUES)), 1
         )
 
     def reads(self) -> list[str] | None:

@@ -41,19 +41,20 @@ class _Count(BucketStage[Census]):
         self.splitter, self.extremes = splitter, extremes
 
     def compute(self, bucket: Bucket) -> Census:
-        history, truth, group = self.splitter(bucket, dropped := Counter())
+        dropped: Dropped = Counter()
+        history, truth, group = self.splitter(bucket, dropped)
         learnt = np.repeat(group == (TRAINING if self.splitter.way == "users" else TEST), history.sizes)
         draws = self.splitter.draws(bucket)[group != DROPPED] if self.extremes else np.zeros(0)
         return Census(
             np.bincount(group, minlength=DROPPED + 1),
-            sum(np.bincount(part.columns, minlength=part.width) for part in (history, truth)),
+            np.bincount(np.concatenate([history.columns, truth.columns]), minlength=history.width),
             np.bincount(history.columns[learnt], minlength=history.width),
             len(truth.columns),
             by_users.extremes(draws, self.extremes),
             dropped,
         )
 
-    def combine(self, one: Census, other: Census) -> Census:  # type: ignore[override]
+    def combine(self, one: Census, other: Census) -> Census:
         return Census(
             one.groups + other.groups,
             one.item_users + other.item_users,
@@ -73,7 +74,7 @@ class _SampleTimes(BucketStage[np.ndarray]):
         rows = bucket.tables["interactions"]
         return rows.columns["time"][by_time.sampled(bucket.keys[rows.user_of_row], rows.columns["item"], self.rows)]
 
-    def combine(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def combine(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.concatenate([one, other])
 
 

@@ -1,7 +1,9 @@
 """A dataset: the users, truth and catalogue that one model is evaluated on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,13 +20,14 @@ from distfair.data.served import ListReader
 from distfair.data.shards import Shards
 from distfair.data.splitting import Splitter
 from distfair.data.user_attributes import AttributeReader
-from distfair.data.vocabulary import KeyIndex
+from distfair.data.vocabulary import KeyIndex, union
 from distfair.engine.inputs import Catalogue
 from distfair.errors import InputError
+from distfair.reading.counts import RowCounts
 from distfair.storage.digests import digest
 
-# With fewer users, the items of their histories may rightly all lie outside their scores.
-USERS_TO_EXPECT_OVERLAP = 50
+# The keys of `data` that decide which rows are evaluated, given the tables.
+SETTINGS = {"split", "min_rating", "min_user_items", "min_item_users", "heldout_users", "truth_share", "unlisted"}
 
 
 @dataclass(frozen=True)
@@ -42,55 +45,55 @@ class Dataset:
     id_types: dict[str, pl.DataType]  # of user and item, in the caller's frames
     spellings: dict[str, dict[str, str]]  # of the user and item ids that the input has in another Unicode form
     facts: DataFacts
-    digest: str
+    settings: dict[str, Any]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its content. No order of rows, and no way of saving them, changes it."""
+        return digest(self.facts.digests, self.settings, self.shards.attributes, self.catalogue.keys, self.ownership)
 
 
 def dataset_for(inputs: Inputs, name: str, sample: int | None = None, reserved: Collection[str] = ()) -> Dataset:
     """For the model of that name. Only a `sample` of users is evaluated, and no attribute takes a `reserved` name."""
-    items = _catalogue(inputs, name)
-    index, notes = KeyIndex.of_items(items, inputs.seed), list(_check_items(inputs, name))
-    source, provider_counts = inputs.data.providers, None
-    if inputs.providers:
-        ownership, provider_counts = inputs.providers.ownership(index, inputs.seed)
-    elif source and source.random:
-        ownership = Ownership.at_random(items, source.random, inputs.seed)
-    else:
-        ownership = Ownership.of_nobody(len(items))
-
+    own_items = inputs.training_items if inputs.models[name].trained else inputs.models[name].items
+    items, notes = _catalogue(inputs, own_items), list(overlap.check_items(inputs, name, own_items))
+    index = KeyIndex.of_items(items, inputs.seed)
+    ownership, provider_counts = _ownership(inputs, items, index)
     rules = _rules(inputs, name, items, index, ownership, reserved)
     found = _select(inputs, name, rules, sample)
-    _check_users(inputs, rules, found)
-    notes += overlap.padded_users_note(found.padded, list(inputs.tables.values()), inputs.seed)
+    own_tables = [each for each in ("lists", scores_of(name), vectors_of(name)) if each in inputs.tables]
+    notes += overlap.check_users(inputs, own_tables[:1], found)
+    _require_users(inputs, rules, found)
+
     facts = describe(inputs, rules, found, provider_counts, notes)
     facts.catalogue, facts.providers = len(items), len(ownership.names)
-
-    popularity = (found.item_users / max(found.totals["training users"], 1)).astype(np.float32)  # type: ignore[union-attr]
+    popularity = np.divide(found.item_users, max(found.totals["training users"], 1)).astype(np.float32)
     values = rules.attributes.values if rules.attributes else {}
     ranked = rules.scores is not None and "score" not in inputs.tables[rules.scores.name].table.columns
-    settings = inputs.data.model_dump(
-        exclude={"interactions", "history", "truth", "served", "providers", "users", "columns"}
-    )
-    leading = next(inputs.tables[role] for role in ("lists", scores_of(name), *inputs.tables) if role in inputs.tables)
-    pooling = inputs.data.users and inputs.data.users.min_size
+    leading, users = inputs.tables[[*own_tables, *inputs.tables][0]], inputs.data.users
     return Dataset(
-        Shards([block for _, block in sorted(found.blocks.items())], len(items), values, ranked),
-        items,
-        Catalogue(index.keys, ownership.owners, ownership.weights, popularity),
-        ownership,
-        np.asarray(found.demand),
-        np.bincount(list(found.by_history_size), list(found.by_history_size.values())).astype(np.int64),
-        {
-            each: {value: count for (of, value), count in sorted(found.by_value.items()) if of == each}
-            for each in values
-        },
-        found.most["scores"] or len(items),
-        found.most["places"],
-        found.totals["rescaled"] > 0,
-        leading.table.id_types if leading.table.in_memory else {},
-        _spellings(leading),
-        facts,
-        digest(facts.digests, settings, pooling, sample, list(values), index.keys, ownership),
+        shards=Shards([block for _, block in sorted(found.blocks.items())], len(items), values, ranked),
+        items=items,
+        catalogue=Catalogue(index.keys, ownership.owners, ownership.weights, popularity),
+        ownership=ownership,
+        demand=np.asarray(found.demand),
+        users_by_history_size=np.bincount([*found.by_history_size], [*found.by_history_size.values()]).astype(np.int64),
+        users_by_value={each: {value: found.by_value[each, value] for value in values[each]} for each in values},
+        most_candidates=found.most["scores"] or len(items),
+        longest_list=found.most["places"],
+        rescaled=found.totals["rescaled"] > 0,
+        id_types=leading.table.id_types if leading.table.in_memory else {},
+        spellings=_spellings(leading),
+        facts=facts,
+        settings=inputs.data.model_dump(include=SETTINGS) | {"sample": sample, "min_size": users and users.min_size},
     )
+
+
+def _ownership(inputs: Inputs, items: pl.Series, index: KeyIndex) -> tuple[Ownership, RowCounts | None]:
+    if inputs.providers:
+        return inputs.providers.ownership(index, all_providers=inputs.call.lists_only)
+    count = inputs.data.providers and inputs.data.providers.random
+    return Ownership.at_random(items, count, inputs.seed) if count else Ownership.of_nobody(len(items)), None
 
 
 def _spellings(table: PreparedTable) -> dict[str, dict[str, str]]:
@@ -100,16 +103,13 @@ def _spellings(table: PreparedTable) -> dict[str, dict[str, str]]:
     return {field: dict(rows.rows()) for (field,), rows in by_field.items()}
 
 
-def _own_items(inputs: Inputs, name: str) -> pl.Series | None:
-    model = inputs.models[name]
-    return inputs.training_items if model.trained else model.items
-
-
-def _catalogue(inputs: Inputs, name: str) -> pl.Series:
+def _catalogue(inputs: Inputs, own: pl.Series | None) -> pl.Series:
     """The model's own items come first, in its order."""
-    own = _own_items(inputs, name)
-    if inputs.call.catalogue is not None:
-        return inputs.call.catalogue
+    if (given := inputs.call.catalogue) is not None:
+        listed = union(table.contents.items for role, table in inputs.tables.items() if role in ("lists", "scores"))
+        if len(outside := listed.filter(~listed.is_in(given.implode()))):
+            raise InputError(f"items: lacks {outside[0]!r}, which is recommended. Add it.")
+        return given
     if own is None:
         return inputs.all_items
     if inputs.data.way == "users" and len(inputs.models) == 1:
@@ -156,59 +156,17 @@ def _select(inputs: Inputs, name: str, rules: Rules, sample: int | None) -> Sele
     return stage.total(inputs.workspace)
 
 
-def _check_items(inputs: Inputs, name: str) -> Iterator[str]:
-    """Yields notes on ids that nearly match."""
-    tables, model, providers = inputs.tables, inputs.models[name], inputs.providers
-    listed = tables.get("lists") or tables.get(scores_of(name))
-    offered, label = (listed.contents.items, listed.label) if listed else (_own_items(inputs, name), model.label)
-    if offered is None:
-        offered, label = _chosen_items(inputs)
-    if inputs.call.catalogue is not None:
-        for table in filter(None, (listed, tables.get(scores_of(name)))):
-            if len(
-                outside := table.contents.items.filter(~table.contents.items.is_in(inputs.call.catalogue.implode()))
-            ):
-                raise InputError(f"items: lacks {outside[0]!r}, which is recommended. Add it.")
-    if providers:
-        yield from overlap.require_shared_items(providers.items, providers.label, offered, label)
-    # Top-N rows rightly leave the history out, so where there is truth, that alone must meet them.
-    roles = ["interactions", "truth"] + (["history"] if not listed or "truth" not in tables else [])
-    for table in (tables[role] for role in roles if role in tables):
-        few = listed and sum(block.users for block in listed.blocks) < USERS_TO_EXPECT_OVERLAP
-        # The providers' items have met the model's, so a table that meets those is on the same ids.
-        bridged = providers and table.contents.items.is_in(providers.items.implode()).all()
-        if not bridged and not (few and table is tables.get("history")):
-            yield from overlap.require_shared_items(table.contents.items, table.label, offered, label)
-
-
-def _chosen_items(inputs: Inputs) -> tuple[pl.Series, str]:
-    table = next(inputs.tables[role] for role in ("interactions", "history", "truth") if role in inputs.tables)
-    return table.contents.items, table.label
-
-
-def _check_users(inputs: Inputs, rules: Rules, found: Selected) -> None:
-    tables = inputs.tables
-    chosen = [role for role in ("interactions", "history", "truth") if role in tables]
-    own = [name for name in ("lists" if rules.lists else rules.scores and rules.scores.name, rules.vectors) if name]
-    wanted = [("truth", "history"), *((role, name) for role in chosen for name in own), ("users", (own + chosen)[0])]
-    for ours, theirs in (pair for pair in wanted if {*pair} <= tables.keys()):
-        sizes = found.shared[ours, ours], found.shared[theirs, theirs]
-        labels = tables[ours].label, tables[theirs].label
-        examples = tables[ours].some_users, tables[theirs].some_users
-        overlap.require_overlap(
-            "user", found.shared[ours, theirs], sizes, labels, lambda: [each() for each in examples]
-        )  # noqa: B023
-    label = tables[(chosen + own)[0]].label
+def _require_users(inputs: Inputs, rules: Rules, found: Selected) -> None:
     if not found.blocks:
+        label = inputs.tables[rules.naming[0]].label
         raise InputError(f"{label}: no user is left to evaluate. Check the ids against the model's.")
     if rules.scores and not found.totals["listed"]:
         raise InputError(f"{rules.scores.label}: no row is left, but masks and users' own history. Score unseen items.")
     unlisted, with_truth = found.totals["unlisted"], found.totals["with truth"]
     if 2 * unlisted > with_truth and inputs.data.unlisted is None and inputs.data.way in ("given", "users"):
-        miss, skip = (
-            f'unlisted="{word}"' if inputs.call.arguments else f"data.unlisted to {word}" for word in ("miss", "skip")
-        )
+        setting = 'unlisted="{}"' if inputs.call.arguments else "data.unlisted to {}"
+        label = inputs.tables[min(rules.listing, key=lambda name: found.shared[name, name])].label
         raise InputError(
-            f"{tables[own[0] if own else rules.listing[0]].label}: has nothing for {unlisted:,} of the {with_truth:,} users"
-            f" with truth. If it is a sample of users, set {skip}. If they were really left without a list, set {miss}."
+            f"{label}: has nothing for {unlisted:,} of the {with_truth:,} users with truth. If it is a sample of users,"
+            f" set {setting.format('skip')}. If they were really left without a list, set {setting.format('miss')}."
         )

@@ -16,10 +16,12 @@ from distfair.data.vocabulary import union
 from distfair.data.workspace import Workspace, workspace_for
 from distfair.errors import InputError
 from distfair.execution.session import Session
-from distfair.job.data import Data
+from distfair.job.data import Data, ProviderSource
 from distfair.job.fields import DatedPath
 from distfair.job.source import Source
 from distfair.reading.table import Table, open_table
+
+_last_providers: dict[str, ProviderTable] = {}
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Call:
     lists_role: str = "served"
     drops_history: bool = True  # from scores. What is only measured is judged as it stands.
     catalogue: pl.Series | None = None
+    lists_only: bool = False  # Then items that only the table of providers names need not be in the catalogue.
     without: tuple[str, ...] = ()  # metrics that need any of these are left out
 
 
@@ -70,7 +73,7 @@ class Inputs:
         named = [table.contents.items for name, table in self.tables.items() if name != "interactions"]
         if self.census:
             named.append(self.tables["interactions"].contents.items.filter(self.census.item_users > 0))
-        owned = [self.providers.items] if self.providers else []
+        owned = [self.providers.items] if self.providers and not self.call.lists_only else []
         return union([*named, *owned, *(model.items for model in self.models.values() if model.items is not None)])
 
 
@@ -100,8 +103,8 @@ def read_inputs(
     notes = [note for _, table in opened.values() for note in table.notes]
     providers = None
     if data.providers and not data.providers.random:
-        table = open_providers(data, call)
-        providers, notes = ProviderTable.read(table, data.providers.groups), [*notes, *table.notes]
+        providers = read_providers(data.providers, data, call, seed)
+        notes += providers.notes
     dated = [name for name, (_, source) in given.items() if isinstance(source.path, DatedPath)]
 
     with workspace_for((table for _, table in opened.values()), session, runs) as workspace:
@@ -125,10 +128,18 @@ def _open(role: str, source: Source, data: Data, call: Call) -> Table:
     return table
 
 
-def open_providers(data: Data, call: Call) -> Table:
-    assert data.providers
-    argument = call.arguments.get("providers")
-    return open_table(data.providers, "providers", data.columns, argument=argument, others=data.providers.groups)
+def read_providers(source: ProviderSource, data: Data, call: Call, seed: int) -> ProviderTable:
+    """A service re-ranks request after request with one frame of providers, so the last one read is kept."""
+    frame, argument, key = source.path, call.arguments.get("providers"), None
+    if isinstance(frame, pl.DataFrame) and pl.Object not in frame.dtypes:
+        rows = frame.schema, len(frame), frame.hash_rows().to_numpy().sum()
+        key = repr([rows, source.model_dump(exclude={"path"}), data.columns, argument, seed])
+    if key is None or (found := _last_providers.get(key)) is None:
+        table = open_table(source, "providers", data.columns, argument=argument, others=source.groups)
+        found = ProviderTable.read(table, source.groups, seed)
+        _last_providers.clear()
+        _last_providers.update({key: found} if key else {})
+    return found
 
 
 def _rating_notes(tables: dict[str, PreparedTable], data: Data) -> Iterator[str]:

@@ -1,61 +1,110 @@
 """Tables that should name the same things, and do not. A mismatch would otherwise show as metrics of 0."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from distfair.compute.hashing import keys_of
+from distfair.data.inputs import Inputs, scores_of
+from distfair.data.pieces import CHOSEN
 from distfair.data.prepared import PreparedTable
+from distfair.data.selection import Selected
+from distfair.data.vocabulary import KeyIndex
 from distfair.errors import InputError
 
 # Below this share of the smaller side, two sets of ids are taken to be of different things.
 LEAST_OVERLAP = 0.05
+# With fewer users, the items of their histories may rightly all lie outside their scores.
+USERS_TO_EXPECT_OVERLAP = 50
 
 
-def require_overlap(
-    what: str, shared: int, sizes: tuple[int, int], labels: tuple[str, str], ids: Callable[[], tuple[pl.Series, ...]]
-) -> None:
-    if shared < max(1, LEAST_OVERLAP * min(sizes)):
-        ours, theirs = (", ".join(map(repr, each.head(3))) for each in ids())
-        raise InputError(
-            f"{labels[0]}: only {shared:,} of its {sizes[0]:,} {what} ids are in {labels[1]}. It has {ours};"
-            f" the other has {theirs}. Use the same ids in both, or name the right column."
+class _Items(NamedTuple):
+    label: str
+    ids: pl.Series
+    index: KeyIndex
+
+    def among(self, other: "_Items") -> np.ndarray:
+        return other.index.find(self.index.keys) >= 0
+
+
+def _too_few(shared: int, ours: int, theirs: int) -> bool:
+    return shared < max(1, LEAST_OVERLAP * min(ours, theirs))
+
+
+def _mismatch(what: str, shared: int, size: int, labels: tuple[str, str], *ids: pl.Series) -> InputError:
+    ours, theirs = (", ".join(map(repr, each.head(3))) for each in ids)
+    return InputError(
+        f"{labels[0]}: only {shared:,} of its {size:,} {what} ids are in {labels[1]}. It has {ours};"
+        f" the other has {theirs}. Use the same ids in both, or name the right column."
+    )
+
+
+def check_items(inputs: Inputs, model: str, own_items: pl.Series | None) -> Iterator[str]:
+    """Every table's items against those that the model offers. Yields notes on ids that nearly match."""
+    tables, seed = inputs.tables, inputs.seed
+
+    def items_of(table: PreparedTable) -> _Items:
+        return _Items(table.label, table.contents.items, KeyIndex.of_items(table.contents.items, seed))
+
+    listed = tables.get("lists") or tables.get(scores_of(model))
+    if own_items is None:
+        offered = items_of(listed or next(tables[role] for role in CHOSEN if role in tables))
+    else:
+        offered = _Items(inputs.models[model].label, own_items, KeyIndex.of_items(own_items, seed))
+    owned = inputs.providers and _Items(inputs.providers.label, inputs.providers.items, inputs.providers.index)
+    if owned:
+        yield from _check_shared(owned, offered)
+    # Top-N rows rightly leave the history out, so it need not meet them where the truth can.
+    few_users = listed and sum(block.users for block in listed.blocks) < USERS_TO_EXPECT_OVERLAP
+    for role in ("interactions", "truth") if listed and ("truth" in tables or few_users) else CHOSEN:
+        # The providers' items have met the model's, so a table within those is on the same ids.
+        if role in tables and not (owned and items_of(tables[role]).among(owned).all()):
+            yield from _check_shared(items_of(tables[role]), offered)
+
+
+def _check_shared(ours: _Items, theirs: _Items) -> Iterator[str]:
+    smaller, larger = sorted([ours, theirs], key=lambda side: len(side.ids))
+    shared = int(smaller.among(larger).sum())
+    if _too_few(shared, len(ours.ids), len(theirs.ids)):
+        raise _mismatch("item", shared, len(ours.ids), (ours.label, theirs.label), ours.ids, theirs.ids)
+    if shared == len(smaller.ids):
+        return
+    alike = _by_bare_number(ours, theirs).join(_by_bare_number(theirs, ours), on="bare").sort(pl.all())
+    if len(alike):
+        example, _, other = alike.row(0)
+        yield (
+            f"{alike['id'].n_unique():,} of the item ids in {ours.label} would match {theirs.label} but for leading"
+            f" zeros, as {example!r} and {other!r}. They count as different items. If a spreadsheet removed the zeros,"
+            " export that table again as text."
         )
 
 
-def require_shared_items(ours: pl.Series, our_label: str, theirs: pl.Series, their_label: str) -> list[str]:
-    """Returns a note if ids fail to match only for their leading zeros."""
-    known = ours.is_in(theirs.implode())
-    require_overlap(
-        "item", int(known.sum()), (len(ours), len(theirs)), (our_label, their_label), lambda: (ours, theirs)
-    )
-    if known.all():
-        return []
-    sides = [
-        ids.filter(ids.str.contains(r"^\d+$"))
-        .alias(name)
-        .to_frame()
-        .with_columns(bare=pl.col(name).str.strip_chars_start("0"))
-        for name, ids in (("ours", ours.filter(~known)), ("theirs", theirs))
-    ]
-    alike = sides[0].join(sides[1], on="bare").sort("ours", "theirs")
-    if alike.is_empty():
-        return []
-    count, example = alike["ours"].n_unique(), f"{alike['ours'][0]!r} and {alike['theirs'][0]!r}"
-    return [
-        f"{count:,} of the item ids in {our_label} would match {their_label} but for leading zeros, as {example}."
-        " They count as different items. If a spreadsheet removed the zeros, export that table again as text."
-    ]
+def _by_bare_number(side: _Items, other: _Items) -> pl.DataFrame:
+    """The ids of digits alone that the other side lacks."""
+    ids = side.ids.alias("id").filter(~side.among(other))
+    return ids.filter(ids.str.contains(r"^\d+$")).to_frame().with_columns(bare=pl.col("id").str.strip_chars_start("0"))
 
 
-def padded_users_note(padded: list[str], tables: list[PreparedTable], seed: int) -> list[str]:
-    """`padded` are ids with leading zeros that some table lacks. Notes leave the run folder, so this one names none."""
-    keys = keys_of([*padded, *(text.lstrip("0") or "0" for text in padded)], seed, "draws").tolist() if padded else []
-    for key, bare in zip(keys[: len(padded)], keys[len(padded) :], strict=True):
-        for table in tables:
-            if table.has_user(bare) and not table.has_user(key):
-                return [
-                    f"Some user ids in {table.label} would match another table's but for leading zeros. They count as"
-                    " different users. If a spreadsheet removed the zeros, export that table again as text."
-                ]
-    return []
+def check_users(inputs: Inputs, own: list[str], found: Selected) -> Iterator[str]:
+    """`own` names the model's tables. Notes leave the run folder, so they name no user."""
+    tables = inputs.tables
+    chosen = [role for role in CHOSEN if role in tables]
+    for pair in [
+        ("truth", "history"),
+        *((role, name) for role in chosen for name in own),
+        ("users", (own + chosen)[0]),
+    ]:
+        sizes = [found.shared[name, name] for name in pair]
+        if {*pair} <= tables.keys() and _too_few(found.shared[pair], *sizes):
+            ours, theirs = (tables[name] for name in pair)
+            examples = ours.some_users(), theirs.some_users()
+            raise _mismatch("user", found.shared[pair], sizes[0], (ours.label, theirs.label), *examples)
+    for padded in found.padded:
+        key, bare = keys_of([padded, padded.lstrip("0") or "0"], inputs.seed, "draws").tolist()
+        for table in (table for table in tables.values() if table.has_user(bare) and not table.has_user(key)):
+            yield (
+                f"Some user ids in {table.label} would match another table's but for leading zeros. They count as"
+                " different users. If a spreadsheet removed the zeros, export that table again as text."
+            )

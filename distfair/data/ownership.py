@@ -1,6 +1,6 @@
 """Who owns each item of the catalogue, and the groups that providers form."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -42,69 +42,76 @@ class Ownership:
 @dataclass(frozen=True)
 class ProviderTable:
     label: str
-    rows: pl.DataFrame  # item, a list of providers, perhaps weight, and a column for each kind of group
-    items: pl.Series  # sorted
+    notes: list[str]
     counts: RowCounts
-    groups: dict[str, str]  # the name of each kind, to its column
+    items: pl.Series  # sorted
+    index: KeyIndex  # of those
+    rows: np.ndarray  # of each item, in the table
+    whole: Ownership  # with a last row for any other item, and with weights as they are given
 
     @classmethod
-    def read(cls, table: Table, groups: list[str]) -> "ProviderTable":
-        counts, provider = RowCounts(role="providers", source=table.label), pl.col("provider")
-        rows = table.frame(counts)
-        own = [name for name in ("item", "provider", "weight") if name in rows.columns]
-        chosen = named_columns(groups, [name for name in rows.columns if name not in own], table.label, "groups")
-        named = rows.filter(provider.list.len() > 0)
-        counts.drop("with no provider", len(rows) - len(named))
-        distinct = named.unique()
-        counts.drop("repeating a row", len(named) - len(distinct))
-        if distinct.is_empty():
-            raise InputError(f"{table.label}: {table.columns['provider']} is empty in every row. Name another column.")
-        if "weight" in own:
-            _require_one_weight_each(distinct, table)
-        if sum(distinct[column].n_unique() for column in chosen.values()) > limits.SEGMENTS:
-            problem = f"gives more groups than the limit of {limits.SEGMENTS:,}"
-            raise InputError(f"{table.label}: {problem}. Choose columns with fewer values as its `groups`.")
-        return cls(table.label, distinct, distinct["item"].alias("id").unique().sort(), counts, chosen)
+    def read(cls, table: Table, groups: list[str], seed: int) -> "ProviderTable":
+        counts = RowCounts(role="providers", source=table.label)
+        rows = _distinct_rows(table, counts)
+        items, names = rows["item"].alias("id").unique().sort(), rows["provider"].explode().unique().sort()
+        rows = rows.with_columns(pl.col("item").rank("dense") - 1)
+        pairs = rows.explode("provider").with_columns(pl.col("provider").rank("dense") - 1)
+        item, provider = pairs.select("item", "provider").unique().cast(pl.Int64).to_numpy().T
+        owners = CSR.from_pairs(item, provider, None, (len(items) + 1, len(names)))
+        whole = Ownership(names, owners, _weights(pairs, names, table), _groups(pairs, groups, len(names), table))
+        index = KeyIndex.of_items(items, seed)
+        return cls(table.label, table.notes, counts, items, index, np.bincount(rows["item"].to_numpy()), whole)
 
-    def ownership(self, catalogue: KeyIndex, seed: int) -> tuple[Ownership, RowCounts]:
-        rows = self.rows.with_columns(item=catalogue.find(keys_of(self.rows["item"], seed, "item")))
-        rows, counts = rows.filter(pl.col("item") >= 0), self.counts.model_copy(deep=True)
-        counts.drop("of items outside the catalogue", len(self.rows) - len(rows))
-        rows = rows.explode("provider")
-        names = rows["provider"].unique().sort()
-        rows = rows.with_columns(pl.col("provider").rank("dense") - 1)
-        items, providers = rows.select("item", "provider").unique().cast(pl.Int64).to_numpy().T
-        owners = CSR.from_pairs(items, providers, None, (len(catalogue), len(names)))
-        return Ownership(names, owners, self._weights(rows), self._groups(rows, len(names))), counts
-
-    def _weights(self, rows: pl.DataFrame) -> np.ndarray | None:
-        if "weight" not in rows.columns:
-            return None
-        weights = rows.group_by("provider").agg(pl.col("weight").first()).sort("provider")["weight"].to_numpy()
-        if not weights.any():
+    def ownership(self, catalogue: KeyIndex, all_providers: bool) -> tuple[Ownership, RowCounts]:
+        """Unless all are wanted, only the providers that own an item of the catalogue count."""
+        whole, places = self.whole, self.index.find(catalogue.keys)
+        owners, counts = whole.owners[np.where(places < 0, len(self.items), places)], self.counts.model_copy(deep=True)
+        counts.drop("of items outside the catalogue", counts.kept - self.rows[places[places >= 0]].sum())
+        kept = (np.bincount(owners.columns, minlength=owners.width) > 0) | all_providers
+        owners = replace(owners, columns=(np.cumsum(kept, dtype=np.int32) - 1)[owners.columns], width=int(kept.sum()))
+        groups = {name: marks[kept] for name, marks in whole.groups.items() if marks[kept].any()}
+        weights = None if whole.weights is None else whole.weights[kept]
+        if weights is not None and not weights.any():
             raise InputError(f"{self.label}: every weight is 0. Give some provider a weight above 0.")
-        return weights / weights.sum() if np.ptp(weights) else None
-
-    def _groups(self, rows: pl.DataFrame, providers: int) -> dict[str, np.ndarray]:
-        """A provider is in each group that any of its rows names."""
-        return {
-            f"{name}={value}": np.bincount(members, minlength=providers) > 0
-            for name, column in self.groups.items()
-            for value, members in rows.drop_nulls(column)
-            .group_by(column)
-            .agg(pl.col("provider").unique())
-            .sort(column)
-            .rows()
-        }
+        shares = weights / weights.sum() if weights is not None and np.ptp(weights) else None
+        return Ownership(whole.names if kept.all() else whole.names.filter(kept), owners, shares, groups), counts
 
 
-def _require_one_weight_each(rows: pl.DataFrame, table: Table) -> None:
-    weight = pl.col("weight").fill_nan(None)
+def _distinct_rows(table: Table, counts: RowCounts) -> pl.DataFrame:
+    rows = table.frame(counts)
+    named = rows.filter(pl.col("provider").list.len() > 0)
+    distinct = named.unique() if named["item"].n_unique() < len(named) else named
+    counts.drop("with no provider", len(rows) - len(named))
+    counts.drop("repeating a row", len(named) - len(distinct))
+    if distinct.is_empty():
+        raise InputError(f"{table.label}: {table.columns['provider']} is empty in every row. Name another column.")
+    return distinct
+
+
+def _weights(pairs: pl.DataFrame, names: pl.Series, table: Table) -> np.ndarray | None:
+    if "weight" not in table.columns:
+        return None
+    weight = pl.col("weight")
     wrong = (weight.n_unique() > 1) | weight.is_null().any() | (weight < 0).any()
-    found = rows.explode("provider").group_by("provider").agg(weight.unique().sort(), wrong=wrong).filter("wrong")
-    if len(found):
-        provider, weights, _ = found.sort("provider").row(0)
+    found = pairs.group_by("provider").agg(weight.unique().sort(), wrong=wrong).sort("provider")
+    if found["wrong"].any():
+        provider, weights, _ = found.filter("wrong").row(0)
         raise InputError(
-            f"{table.label}: {table.columns['weight']} of provider {provider!r} is {weights[:3]}. Give each provider"
-            " one weight of 0 or more, or ignore the column with `columns: {weight: null}`."
+            f"{table.label}: {table.columns['weight']} of provider {names[provider]!r} is {weights[:3]}. Give each"
+            " provider one weight of 0 or more, or ignore the column with `columns: {weight: null}`."
         )
+    return found["weight"].list.first().to_numpy()
+
+
+def _groups(pairs: pl.DataFrame, wanted: list[str], providers: int, table: Table) -> dict[str, np.ndarray]:
+    """A provider is in each group that any of its rows names."""
+    others = [name for name in pairs.columns if name not in ("item", "provider")]
+    columns = named_columns(wanted, others, table.label, "groups")
+    if sum(pairs[column].n_unique() for column in columns.values()) > limits.SEGMENTS:
+        problem = f"gives more groups than the limit of {limits.SEGMENTS:,}"
+        raise InputError(f"{table.label}: {problem}. Choose columns with fewer values as its `groups`.")
+    groups = {}
+    for name, column in columns.items():
+        members = pairs.drop_nulls(column).group_by(column).agg(pl.col("provider").unique()).sort(column)
+        groups |= {f"{name}={value}": np.bincount(each, minlength=providers) > 0 for value, each in members.rows()}
+    return groups

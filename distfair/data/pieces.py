@@ -5,7 +5,7 @@ lie together in every piece.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,15 @@ import polars as pl
 from distfair.compute.hashing import keys_of, mix_in_loop
 from distfair.compute.kernels import cpu_loop
 from distfair.data import masks
+from distfair.data.grouping import Grouping
 from distfair.data.store import Arrays
-from distfair.data.user_rows import UserRows, concatenate, starts_of
+from distfair.data.user_rows import UserRows, concatenate
 from distfair.job import limits
 from distfair.reading.counts import RowCounts
 from distfair.reading.table import Batch, Ids, Piece
 
 CHOSEN = ("interactions", "history", "truth")
+HASHED_ROWS = 2**16  # at a time, which the processor's cache holds
 SPELLINGS = {"field": pl.String, "id": pl.String, "spelling": pl.String}
 
 
@@ -71,27 +73,23 @@ class PieceSorter:
 
     def __call__(self, piece: Piece) -> tuple[Arrays | None, Contents]:
         """The arrays are None if the piece has no rows."""
-        counts, contents = RowCounts(role=self.role), Contents(RowCounts(role=self.role))
-        keys, ids, users, columns = [], [], [], []
-        for batch in map(partial(self._rated_enough, counts), piece.batches(counts)):
-            if len(batch):
-                user, earlier = batch.ids.get("user") or batch.ids["id"], sum(map(len, keys))
-                users.append(user.codes + earlier)
-                ids.append(UserRows.of_text(user.values))
-                keys.append(keys_of(ids[-1].text(), self.seed, "draws"))
-                described, found = self._columns(batch)
-                columns.append(described)
-                contents = contents + found if len(columns) > 1 else found
-        contents.counts = counts
-        if not users:
-            return None, contents
+        counts = RowCounts(role=self.role)
+        batches = [kept for batch in piece.batches(counts) if len(kept := self._rated_enough(counts, batch))]
+        if not batches:
+            return None, Contents(counts)
+        users = [batch.ids.get("user") or batch.ids["id"] for batch in batches]
+        ids = concatenate([UserRows.of_text(each.values) for each in users])
+        keys, first, places = np.unique(keys_of(ids.text(), self.seed, "draws"), return_index=True, return_inverse=True)
+        by_batch = np.split(places, np.cumsum([len(each.values) for each in users])[:-1])
+        grouping = Grouping([each.codes for each in users], by_batch, len(keys))
 
-        distinct, first, place = np.unique(concatenate(keys), return_index=True, return_inverse=True)
-        sizes, order = _by_user(concatenate(users), place, len(distinct))
-        merged = {name: concatenate([each[name] for each in columns]) for name in columns[0]}
-        rows = UserRows(starts_of(sizes), {name: _narrowed(column) for name, column in merged.items()}).reordered(order)
-        contents.rows, contents.row_hashes = len(order), _hash_of(distinct, rows)
-        return {"key": distinct, "id": concatenate(ids)[first], "rows": rows}, contents
+        columns = {name: grouping.numbers([_numbers(batch, name) for batch in batches]) for name in batches[0].numbers}
+        texts = [self._texts(batch) for batch in batches]
+        columns |= {name: grouping.keys([each[name] for each in texts]) for name in texts[0]}
+        rows = UserRows(grouping.starts, columns)
+        contents = reduce(Contents.__add__, map(self._contents, batches))
+        contents.counts, contents.rows, contents.row_hashes = counts, int(rows.starts[-1]), _hash_of(keys, rows)
+        return {"key": keys, "id": ids[first], "rows": rows}, contents
 
     def _rated_enough(self, counts: RowCounts, batch: Batch) -> Batch:
         if self.min_rating is None or "rating" not in batch.numbers:
@@ -101,25 +99,35 @@ class PieceSorter:
         counts.drop(f"rated below {self.min_rating:g}", (ratings < self.min_rating).sum())
         return batch.of_rows(ratings >= self.min_rating)
 
-    def _columns(self, batch: Batch) -> tuple[dict[str, np.ndarray], Contents]:
-        """Text becomes keys, which mean the same in every piece."""
-        columns, found = dict(batch.numbers), Contents(RowCounts(role=self.role), spellings=_spellings(batch.ids))
-        for name in ("item", "request") if self.role != "embeddings" else ():
-            if name in batch.ids:
-                columns[name] = keys_of(batch.ids[name].values, self.seed, name).take(batch.ids[name].codes)
-        if "item" in columns:
-            found.items = batch.ids["item"].values.alias("id")
-        if "rating" in columns:
-            columns["rating"] = np.nan_to_num(columns["rating"], nan=1)
-        found.ranges = {
-            name: (columns[name].min(), columns[name].max()) for name in ("rating", "rank", "time") if name in columns
-        }
-        if "score" in columns:
-            found.magnitudes = masks.magnitudes(np.ascontiguousarray(columns["score"]))
+    def _texts(self, batch: Batch) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each row's code, and each code's key. Unlike codes, keys mean the same in every piece."""
+        named = () if self.role == "embeddings" else batch.ids.keys() - {"user"}
+        texts = {name: (batch.ids[name].codes, keys_of(batch.ids[name].values, self.seed, name)) for name in named}
         for column in () if batch.others is None else batch.others:
-            columns[attribute_column(column.name)] = value_keys(column.fill_null(""))
+            texts[attribute_column(column.name)] = (
+                np.arange(len(column), dtype=np.int32),
+                value_keys(column.fill_null("")),
+            )
+        return dict(sorted(texts.items()))
+
+    def _contents(self, batch: Batch) -> Contents:
+        found = Contents(RowCounts(role=self.role), spellings=_spellings(batch.ids))
+        if "item" in batch.ids and self.role != "embeddings":
+            found.items = batch.ids["item"].values.alias("id")
+        for name in batch.numbers.keys() & {"rating", "rank", "time"}:
+            values = _numbers(batch, name)
+            found.ranges[name] = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        if "score" in batch.numbers:
+            found.magnitudes = masks.magnitudes(_numbers(batch, "score"))
+        for column in () if batch.others is None else batch.others:
             found.values[column.name] = _few(column.drop_nulls().unique().sort()[: limits.SEGMENTS + 1].to_list())
-        return columns, found
+        return found
+
+
+def _numbers(batch: Batch, name: str) -> np.ndarray:
+    """An empty rating is 1."""
+    values = np.ascontiguousarray(batch.numbers[name])
+    return np.where(np.isnan(values), 1, values) if name == "rating" else values
 
 
 def attribute_column(name: str) -> str:
@@ -139,39 +147,20 @@ def _spellings(ids: dict[str, Ids]) -> pl.DataFrame | None:
     return pl.concat(frames).filter(pl.col("id") != pl.col("spelling")) if frames else None
 
 
-def _narrowed(column: np.ndarray) -> np.ndarray:
-    """As float32 where that loses nothing."""
-    if column.dtype != np.float64:
-        return column
-    with np.errstate(over="ignore"):
-        narrow = column.astype(np.float32)
-    return narrow if (narrow == column).all() else column
-
-
 def _hash_of(user_keys: np.ndarray, rows: UserRows) -> int:
-    hashes = np.repeat(user_keys, rows.sizes)
-    for _, column in sorted(rows.columns.items()):
-        _mix_into(hashes, column.reshape(len(hashes), -1))
-    return int(hashes.sum())
+    total, step = 0, max(HASHED_ROWS * len(rows) // int(rows.starts[-1]), 1)
+    for first in range(0, len(rows), step):
+        some = rows[first : first + step]
+        hashes = np.repeat(user_keys[first : first + step], some.sizes)
+        for _, column in sorted(some.columns.items()):
+            for part in column.reshape(len(hashes), -1).T:
+                _mix_into(hashes, np.ascontiguousarray(part))
+        total += int(hashes.sum())
+    return total % 2**64
 
 
 @cpu_loop
 def _mix_into(hashes: np.ndarray, values: np.ndarray) -> None:
     """A number gives the same hash as float32 and as float64."""
-    for part in range(values.shape[1]):
-        for row in range(len(hashes)):
-            hashes[row] = mix_in_loop(hashes[row] ^ np.float64(values[row, part]).view(np.uint64))
-
-
-@cpu_loop
-def _by_user(codes: np.ndarray, place: np.ndarray, users: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort: the size of each user, and the rows in their order."""
-    sizes = np.zeros(users, np.int64)
-    for code in codes:
-        sizes[place[np.uint32(code)]] += 1
-    ends, order = np.cumsum(sizes) - sizes, np.empty(len(codes), np.int64)
-    for row, code in enumerate(codes):
-        user = place[np.uint32(code)]
-        order[ends[user]] = row
-        ends[user] += 1
-    return sizes, order
+    for row in range(len(hashes)):
+        hashes[row] = mix_in_loop(hashes[row] ^ np.float64(values[row]).view(np.uint64))

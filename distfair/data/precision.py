@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distfair.compute.kernels import cpu_loop
+from distfair.compute.kernels import cpu_loop, helper
 from distfair.data.pairs import SHORT
 from distfair.data.user_rows import UserRows
 
@@ -13,6 +13,7 @@ from distfair.data.user_rows import UserRows
 SHIFT_RATIO, TAME = 1024, 2.0**20
 # Tied scores move apart by at least this much, which keeps them clear of subnormal numbers.
 LEAST_STEP = 1e-30
+SLOTS, SPREAD = 2**13, np.uint64(0x9E3779B1)
 
 
 class Narrowed(NamedTuple):
@@ -53,19 +54,31 @@ def _shifted(starts: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nda
     return values, offsets, units
 
 
+@helper
+def _may_tie(values: np.ndarray, seen_by: np.ndarray, user: int) -> bool:
+    """Only values that share a slot are compared, so most users need no sort."""
+    for row in range(len(values)):
+        slot = (
+            np.uint64(np.float32(values[row] + np.float32(0)).view(np.uint32)) * SPREAD >> np.uint64(20)
+        ) % np.uint64(SLOTS)
+        if seen_by[slot] == user and row >= SHORT:
+            return True
+        for other in range(row if seen_by[slot] == user else 0):
+            if values[other] == values[row]:
+                return True
+        seen_by[slot] = user
+    return False
+
+
 @cpu_loop
 def _separate(starts: np.ndarray, scores: np.ndarray, ranks: np.ndarray, values: np.ndarray) -> None:
     """Lower each value that ties with one that should come before it, by the least step."""
+    seen_by = np.full(SLOTS, -1, np.int32)
     for user in range(len(starts) - 1):
         first, last = starts[user], starts[user + 1]
-        own, equal = values[first:last], np.int32(0)
-        for row in range(len(own) if len(own) <= SHORT else 0):
-            value = own[row]
-            for other in range(len(own)):
-                equal = np.int32(equal + np.int32(own[other] == value))
-        if equal == len(own):
+        if not _may_tie(values[first:last], seen_by, user):
             continue
-        order = np.argsort(ranks[first:last], kind="mergesort") if len(ranks) else np.arange(len(own))
+        order = np.argsort(ranks[first:last], kind="mergesort") if len(ranks) else np.arange(last - first)
         order = first + order[np.argsort(-scores[first:last][order], kind="mergesort")]
         for place in range(1, len(order)):
             above, row = order[place - 1], order[place]

@@ -131,7 +131,7 @@ class _SortPieces(_PieceStage):
         return {task: Block.save(arrays, self.folder, f"{task:07}.arrays")} if arrays else {}, contents
 
     @staticmethod
-    def combine(one: Sorted, other: Sorted) -> Sorted:  # type: ignore[override]
+    def combine(one: Sorted, other: Sorted) -> Sorted:
         return one[0] | other[0], one[1] + other[1]
 
 
@@ -141,7 +141,7 @@ def _sorted(
     if not table.pieces:
         return [], Contents(RowCounts(role=sorter.role))
     stage = _SortPieces(table, sorter, folder)
-    results = workspace.map(stage, range(len(table.pieces)), SECONDS_PER_BYTE * table.size)
+    results = workspace.map(stage, range(len(table.pieces)), SECONDS_PER_BYTE * max(table.size, 1))
     blocks, contents = reduce(stage.combine, results)
     contents.items = contents.items.sort()
     if len(table.pieces) > 1:  # Pieces finish in any order.

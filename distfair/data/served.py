@@ -36,7 +36,7 @@ class ListReader:
     def __call__(self, rows: UserRows, items: KeyIndex, dropped: Dropped) -> Served:
         count, columns = rows.starts[-1], rows.columns
         names = [columns[name] for name in ("request", "round", "time") if name in columns]
-        order_by = {name: columns[name] for name in ("rank", "score") if name in columns}
+        order_by: dict[str, np.ndarray] = {name: columns[name] for name in ("rank", "score") if name in columns}
         rows = UserRows(rows.starts, {"item": items.find(columns["item"]), **order_by})
         rows = rows.with_columns(list=names[0]) if names else rows
         if "rank" not in columns:

@@ -7,8 +7,7 @@ import numpy as np
 
 from distfair.data.buckets import Bucket, BucketStage
 from distfair.data.census import USUAL_MIN_USER_ITEMS
-from distfair.data.inputs import Call, open_providers
-from distfair.data.ownership import ProviderTable
+from distfair.data.inputs import Call, read_providers
 from distfair.data.pieces import PieceSorter
 from distfair.data.prepared import prepare_table
 from distfair.data.workspace import workspace_for
@@ -33,7 +32,8 @@ class Survey(NamedTuple):
 
 
 class _UsersBySize(BucketStage[np.ndarray]):
-    combine = staticmethod(np.add)
+    def combine(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return one + other
 
     def compute(self, bucket: Bucket) -> np.ndarray:
         return np.bincount(bucket.tables[""].sizes.clip(max=USUAL_MIN_USER_ITEMS), minlength=USUAL_MIN_USER_ITEMS + 1)
@@ -44,7 +44,7 @@ def survey(data: Data) -> Survey:
     table = open_table(data.interactions, "survey")
     role = "scores" if {"score", "rank"} & table.columns.keys() and "rating" not in table.columns else "interactions"
     if data.providers:
-        ProviderTable.read(open_providers(data, Call()), [])
+        read_providers(data.providers, data, Call(), 0)
     with closing(Session(workers=0)) as session, workspace_for([table], session, None) as workspace:
         prepared = prepare_table(table, PieceSorter(role, 0), workspace)
         by_size = _UsersBySize({"": prepared.users_only()}, workspace).total(workspace)

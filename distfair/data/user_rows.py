@@ -34,8 +34,10 @@ class UserRows:
             starts = self.starts[users.start : users.stop + 1]
             rows = slice(starts[0], starts[-1])
             return UserRows(starts - starts[0], {name: column[rows] for name, column in self.columns.items()})
-        sizes = self.sizes[users]
-        return UserRows(starts_of(sizes), self.reordered(_spans(self.starts[users], sizes)).columns)
+        starts = starts_of(self.sizes[users])
+        return UserRows(
+            starts, {name: _spans(column, self.starts[users], starts) for name, column in self.columns.items()}
+        )
 
     def reordered(self, order: np.ndarray) -> "UserRows":
         return UserRows(self.starts, {name: column.take(order, 0) for name, column in self.columns.items()})
@@ -84,10 +86,10 @@ def concatenate(parts: Sequence[Any]) -> Any:
 
 
 @cpu_loop
-def _spans(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    rows, end = np.empty(sizes.sum(), np.int64), 0
-    for span in range(len(sizes)):
-        for offset in range(sizes[span]):
-            rows[end + offset] = firsts[span] + offset
-        end += sizes[span]
-    return rows
+def _spans(column: np.ndarray, firsts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    result = np.empty((starts[-1], *column.shape[1:]), column.dtype)
+    for span in range(len(firsts)):
+        source, target = column[firsts[span] :], result[starts[span] : starts[span + 1]]
+        for row in range(len(target)):
+            target[row] = source[row]
+    return result

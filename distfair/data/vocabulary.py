@@ -13,7 +13,8 @@ from distfair.errors import RunError
 
 def union(parts: Iterable[pl.Series]) -> pl.Series:
     """Sorted, so that the order of rows leaves no trace."""
-    return pl.concat([pl.Series("id", dtype=pl.String), *(part.alias("id") for part in parts)]).unique().sort()
+    filled = [part.alias("id") for part in parts if len(part)]
+    return pl.concat(filled or [pl.Series("id", dtype=pl.String)]).unique().sort()
 
 
 @dataclass(frozen=True)
