@@ -95,17 +95,14 @@ class _Judged:
 
     def failures(self) -> list[str]:
         """One line for each kind of problem and segment, however many cells have it."""
-        return [
-            first + (f" (and in {len(others):,} more of the cells)" if others else "")
-            for first, *others in self.problems.values()
-        ]
+        return [first + worsenings.more_cells(len(others)) for first, *others in self.problems.values()]
 
     def _fail(self, kind: str, segment: str, text: str) -> None:
         self.problems.setdefault((kind, segment), []).append(text)
         self.result.passed = False
 
     def _fail_at(self, cell: Cell, segment: str, kind: str, text: str) -> None:
-        self._fail(kind, segment, f"{self.rule.metric} at {cell}, for {segment}: {text}")
+        self._fail(kind, segment, f"{self.rule.metric} {worsenings.place(cell, segment)}: {text}")
 
     def _lacks(self, cell: Cell, segment: str, text: str) -> None:
         # A small segment comes and goes, and should wake nobody who did not ask for it.
@@ -129,7 +126,7 @@ class _Judged:
                 elif rule.max is not None and mean > rule.max:
                     self._fail_at(cell, segment, "max", f"{mean:.4g} is above {rule.max:g}")
                 if not result.place or had_passed != result.passed:
-                    result.place, result.after = f"at {cell}, for {segment}", mean
+                    result.place, result.after = worsenings.place(cell, segment), mean
 
     def differences(self, comparison: Comparison, is_baseline: bool) -> pl.DataFrame | None:
         """The baseline must have all that the rule asks for. An older run is used as far as it goes."""

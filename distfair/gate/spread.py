@@ -10,6 +10,9 @@ from distfair.statistics.segments import CLASSES
 from distfair.statistics.summary import KEY
 
 LEAST_NIGHTS, MOST_NIGHTS = 5, 30
+# Failed nights are missing from the spread, and a lucky night stays the baseline for longer. Both add false alarms,
+# which simulations bring back within alpha by multiplying p by this.
+CAUTION = 2.0
 
 
 def night_spread(passed: Sequence[Run], metrics: Sequence[str]) -> pl.DataFrame | None:
@@ -30,22 +33,20 @@ def night_spread(passed: Sequence[Run], metrics: Sequence[str]) -> pl.DataFrame 
 
 
 def with_spread(differences: pl.DataFrame, spread: pl.DataFrame | None) -> pl.DataFrame:
-    """Widens each difference's `variance` to that between nights, and lowers its `freedom` to match.
+    """Widens each difference's `variance` to that between nights, lowers its `freedom`, and sets its `caution`.
 
     The spread already holds the sampling error, but a few nights can understate it by chance. So that error is added
     once more at first, and less of it as nights pass.
     """
     if spread is None:
-        return differences
+        return differences.with_columns(caution=1.0)
     steps, nightly, sampling = pl.col("steps"), pl.col("spread"), pl.col("variance").fill_null(0)
     variance = pl.max_horizontal(sampling, nightly + sampling * (LEAST_NIGHTS - 1) / steps)
-    # Steps are worth less than independent draws: neighbours share a night, failed nights are left out, and a lucky
-    # night stays the baseline for longer. With this worth, simulated false alarms stay within alpha for any spread.
-    worth = 1 + steps / 4
     # Satterthwaite's approximation.
-    freedom = 1 / ((nightly / variance).fill_nan(0) ** 2 / worth + 1 / pl.col("freedom"))
+    freedom = 1 / ((nightly / variance).fill_nan(0) ** 2 / (steps - 1) + 1 / pl.col("freedom"))
     rows = differences.join(spread, on=KEY, how="left", nulls_equal=True, maintain_order="left")
     return rows.with_columns(
         variance=pl.when(steps.is_null()).then("variance").otherwise(variance),
         freedom=pl.when(steps.is_null()).then("freedom").otherwise(freedom),
+        caution=pl.when(steps.is_null()).then(1.0).otherwise(CAUTION),
     )

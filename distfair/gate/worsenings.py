@@ -2,19 +2,31 @@
 
 import numpy as np
 import polars as pl
+from scipy.special import stdtrit
 
+from distfair.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.display.formats import number
 from distfair.runs.run import cell_of
 from distfair.runs.verdict import RuleResult
-from distfair.statistics.significance import holm, p_above_zero, t_quantile
+from distfair.statistics.segments import is_class
+from distfair.statistics.significance import holm, p_above_zero
 from distfair.statistics.sums import divide
 
-# A segment is named ahead of all users only if it got this many times as much worse.
+# An attribute's segment is named ahead of all users if it got this many times as much worse.
 STANDS_OUT = 1.5
 
 
-def place(row: dict) -> str:
-    return f"at {cell_of(row)}, for {row['segment']}"
+def place(cell: Cell, segment: str) -> str:
+    users = f"{segment} users" if segment == "all" or is_class(segment) else f"users with {segment}"
+    return f"for {users}" + ("" if cell == BASELINE else f" at {cell}")
+
+
+def more_cells(count: int) -> str:
+    return f" (and at {count:,} more setting{'s' * (count > 1)})" if count else ""
+
+
+def _place(row: dict) -> str:
+    return place(cell_of(row), row["segment"])
 
 
 def tested(checks: pl.DataFrame, alpha: float) -> pl.DataFrame:
@@ -22,11 +34,10 @@ def tested(checks: pl.DataFrame, alpha: float) -> pl.DataFrame:
 
     Where there is no variance to test with, size alone decides.
     """
-    worse, variance, freedom, before, limit = (
-        checks.select("worse", "variance", "freedom", "before", "limit").to_numpy().T
-    )
-    p = holm(p_above_zero(worse, variance, freedom))
-    critical = t_quantile(freedom, alpha / max(np.count_nonzero(~np.isnan(p)), 1))
+    names = "worse", "variance", "freedom", "caution", "before", "limit"
+    worse, variance, freedom, caution, before, limit = checks.select(names).to_numpy().T
+    p = holm(caution * p_above_zero(worse, variance, freedom))
+    critical = stdtrit(freedom, 1 - alpha / caution / max(np.count_nonzero(~np.isnan(p)), 1))
     return checks.with_columns(
         p=pl.Series(p, nan_to_null=True),
         failed=pl.Series(checks["worsening"].to_numpy() > limit) & pl.Series(~(p > alpha)),
@@ -39,20 +50,22 @@ def failures(checks: pl.DataFrame) -> list[str]:
     failed = checks.filter("failed")
     # What is worse than last night is worse than long ago too, which is no slow slide.
     failed = failed.filter(pl.col("since").is_null() | pl.col("since").is_not_null().all().over("metric"))
-    size = pl.col("worsening") * pl.when(segment="all").then(STANDS_OUT).otherwise(1)
-    groups = failed.unique(
-        ["metric", "segment", "noise", "scale", "reranker", "lambda"], keep="first", maintain_order=True
-    )
-    rows = groups.group_by("metric", "segment", maintain_order=True).agg(pl.all().first(), cells=pl.len())
-    return [_in_words(row) for row in rows.sort("rule", -size, maintain_order=True).iter_rows(named=True)]
+    cells = failed.unique(["metric", "segment", *CELL_COLUMNS], keep="first", maintain_order=True)
+    rows = cells.group_by("metric", "segment", maintain_order=True).agg(pl.all().first(), cells=pl.len()).to_dicts()
+    rows.sort(key=lambda row: (row["rule"], is_class(row["segment"]), -_prominence(row)))
+    return list(map(_in_words, rows))
+
+
+def _prominence(row: dict) -> float:
+    return row["worsening"] * (STANDS_OUT if row["segment"] == "all" else 1)
 
 
 def _in_words(row: dict) -> str:
     since = f" since {row['since']}, in a slow slide" if row["since"] else ""
     p = "" if row["p"] is None else ", p < 0.001" if row["p"] < 0.001 else f", p = {row['p']:.3f}"
     figures = f"{number(row['before'])} to {number(row['after'])}{since}, {row['worsening']:.1%} worse{p}"
-    others = f" (and in {row['cells'] - 1:,} more of the cells)" if row["cells"] > 1 else ""
-    return f"{row['metric']} {place(row)}: {figures}{others}"
+    others = more_cells(row["cells"] - 1)
+    return f"{row['metric']} {_place(row)}: {figures}{others}"
 
 
 def fill_in(result: RuleResult, checks: pl.DataFrame) -> None:
@@ -63,8 +76,8 @@ def fill_in(result: RuleResult, checks: pl.DataFrame) -> None:
     failed = checks.filter("failed")
     shown = (against_baseline if failed.is_empty() else failed).row(0, named=True)
     if result.passed:
-        result.place, result.before, result.after = place(shown), shown["before"], shown["after"]
+        result.place, result.before, result.after = _place(shown), shown["before"], shown["after"]
         result.change, result.passed = shown["change"], failed.is_empty()
     by_drop = against_baseline.sort("drop", maintain_order=True)
     result.smallest_drop, result.weakest_drop = by_drop["drop"][0], by_drop["drop"][-1]
-    result.weakest_place = place(by_drop.row(-1, named=True))
+    result.weakest_place = _place(by_drop.row(-1, named=True))

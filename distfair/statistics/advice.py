@@ -92,7 +92,7 @@ def _why_not(row: Row, record: Record) -> str:
 def _gain(row: Row, record: Record) -> str:
     before, after, providers, change = row["before"], row["after"], record.data.providers, percent(row["change"])
     return {
-        "provider_gini": f"Inequality between providers falls from {before:.3f} to {after:.3f} (0 if all get the same).",
+        "provider_gini": f"Inequality between providers falls from {before:.3f} to {after:.3f} (0: all get the same).",
         "apcr": f"A list holds {after * providers:.2f} providers, up from {before * providers:.2f} ({change}).",
         "unfairness": f"Attention that one item gets and another deserves falls from {before:.0%} to {after:.0%}.",
     }[row["metric"]]

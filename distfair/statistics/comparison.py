@@ -16,7 +16,7 @@ from distfair.runs.record import Record
 from distfair.runs.run import Run, is_cell
 from distfair.statistics.segments import is_class
 from distfair.statistics.shared_users import SharedUsers, verified
-from distfair.statistics.significance import Difference, beyond_rounding, holm, p_above_zero
+from distfair.statistics.significance import Difference, beyond_rounding, corrected_table, p_above_zero
 from distfair.statistics.summary import KEY, long_table
 from distfair.statistics.sums import divide
 
@@ -131,7 +131,7 @@ class Comparison:
     @cached_property
     def table(self) -> pl.DataFrame:
         """Every difference. `p` is two-sided, and corrected for all of them."""
-        return _corrected(self.uncorrected)
+        return corrected_table(self.uncorrected, self.new.record.accuracy_metric)
 
     @cached_property
     def providers(self) -> pl.DataFrame:
@@ -147,10 +147,6 @@ class Comparison:
         return rows.with_columns(move=pl.col("after") - pl.col("before")).sort(-pl.col("move").abs(), "provider")
 
 
-def _corrected(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.Series("p", holm(rows["p"].to_numpy()), nan_to_null=True))
-
-
 def compare_models(runs: Mapping[str, Run]) -> pl.DataFrame:
     """Each model's means, with their changes from the first model's. `p` is corrected for the whole table."""
     (first, base), figures = next(iter(runs.items())), ["change", "change_low", "change_high", "p"]
@@ -162,4 +158,4 @@ def compare_models(runs: Mapping[str, Run]) -> pl.DataFrame:
         else:
             changes = Comparison(base, run).uncorrected.select(*KEY, *figures)
             frames.append(rows.join(changes, on=KEY, how="left", nulls_equal=True, maintain_order="left"))
-    return _corrected(pl.concat(frames))
+    return corrected_table(pl.concat(frames), base.record.accuracy_metric)

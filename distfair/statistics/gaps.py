@@ -7,12 +7,14 @@ import polars as pl
 
 from distfair.cells import Cell
 from distfair.statistics.segments import Segments
-from distfair.statistics.significance import beyond_rounding, holm, p_two_sided, t_quantile
+from distfair.statistics.significance import beyond_rounding, corrected_table, p_two_sided, t_quantile
 from distfair.statistics.summary import WITHOUT_RERANKING, long_table
 from distfair.statistics.sums import Sums, divide
 
 
-def gaps_table(moments: np.ndarray, segments: Segments, cells: Sequence[Cell], metrics: Sequence[str]) -> pl.DataFrame:
+def gaps_table(
+    moments: np.ndarray, segments: Segments, cells: Sequence[Cell], metrics: Sequence[str], accuracy_metric: str
+) -> pl.DataFrame:
     """`moments` has these cells alone. `p` is two-sided, and corrected for the whole table."""
     sums = Sums.of(segments.by_segment(moments))
     own, rest = sums[1:], sums[:1] - sums[1:]
@@ -39,7 +41,7 @@ def gaps_table(moments: np.ndarray, segments: Segments, cells: Sequence[Cell], m
     shown = [name for name, users in segments.users.items() if segments.users["all"] - users >= least]
     rows = long_table(cells, segments.names[1:], metrics, columns).drop_nulls("gap")
     rows = rows.filter(pl.col("segment").is_in(shown), ~pl.col("metric").is_in(WITHOUT_RERANKING))
-    return rows.with_columns(pl.Series("p", holm(rows["p"].to_numpy()), nan_to_null=True))
+    return corrected_table(rows, accuracy_metric)
 
 
 def _within_classes(moments: np.ndarray, segments: Segments) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from scipy.special import stdtr, stdtrit
 
 from distfair.statistics.sums import divide
@@ -59,9 +60,26 @@ def p_two_sided(difference: np.ndarray, variance: np.ndarray, freedom: np.ndarra
     return 2 * p_above_zero(abs(difference), variance, freedom)
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's correction for the number of comparisons. NaN stays NaN, and is not counted."""
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+def holm(p_values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Holm's correction for the number of comparisons, with his optional weights. NaN stays NaN, and is not counted."""
+    weights = np.ones(len(p_values)) if weights is None else weights
+    order = np.argsort(p_values / weights)[: np.count_nonzero(~np.isnan(p_values))]
+    remaining = weights[order][::-1].cumsum()[::-1]
     corrected = np.full(len(p_values), np.nan)
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    corrected[order] = np.maximum.accumulate(p_values[order] / weights[order] * remaining).clip(max=1)
     return corrected
+
+
+def corrected_table(rows: pl.DataFrame, accuracy_metric: str) -> pl.DataFrame:
+    """Corrects `p` for all the rows, so that the chance of any false finding in the table is at most that of one test.
+
+    Equal weights would let thousands of settings drown the question that comes first. So half of the weight goes to
+    the unchanged lists' accuracy for all users, a quarter to their other metrics and to their accuracy by segment, and
+    a quarter to the rest.
+    """
+    is_accuracy = pl.col("metric").str.split("@").list.first() == accuracy_metric
+    is_unchanged = (pl.col("noise") == "none") & (pl.col("reranker") == "none")
+    tier = is_unchanged * (is_accuracy.cast(pl.Int8) + (pl.col("segment") == "all"))
+    tiers, p = rows.select(tier).to_series().to_numpy(), rows["p"].to_numpy()
+    sizes = np.bincount(tiers[~np.isnan(p)], minlength=3).clip(1)
+    return rows.with_columns(pl.Series("p", holm(p, (np.array([1, 1, 2]) / sizes)[tiers]), nan_to_null=True))

@@ -27,11 +27,12 @@ def tables(
     changes = changes_table(Sums.of(segments.by_segment(sums)), metrics, across_lists, record, plan.policy_facts())
     decision = decide(changes, summary, record, [record.budget]).drop("budget")
     decided = list(dict.fromkeys([BASELINE, *map(cell_of, decision.iter_rows(named=True))]))
+    of_decided = sums[..., [cells.index(cell) for cell in decided]]
     return {
         "summary": summary,
         "folds": summarise(segments.by_fold(sums), cells, FOLDS, metrics),
         "budget": budget_table(summary, record.accuracy_metric, record.budget),
         "decision": decision,
-        "gaps": gaps_table(sums[..., [cells.index(cell) for cell in decided]], segments, decided, metrics),
+        "gaps": gaps_table(of_decided, segments, decided, metrics, record.accuracy_metric),
         "changes": changes,
     }

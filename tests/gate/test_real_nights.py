@@ -11,7 +11,7 @@ from tests.gate.exports import run_night, set_up, tables
 from tests.gate.test_rules import assert_within_alpha
 
 pytestmark = pytest.mark.slow
-DAYS, FIRST_DAY, NIGHTS, CANDIDATES = 100, 60, 25, 10
+DAYS, FIRST_DAY, NIGHTS, CANDIDATES = 100, 55, 25, 10
 
 
 def test_nights_with_fresh_truth_fail_within_alpha():
@@ -30,6 +30,17 @@ def dated(rows, rng):
         pl.col("day").sort().over("user")
     )
     return rows.hstack(days)
+
+
+def truths(rows, returning):
+    """Each night's truth. Its users are whoever bought; of those, odd and even ones in turn; or one fixed panel."""
+    length, user = {"some": 1, "none": 2, "all": 15}[returning], pl.col("user")
+    found = [rows.filter(pl.col("day").is_between(day, day + length, "left")) for day in FIRST_DAY + np.arange(NIGHTS)]
+    if returning == "all":
+        everyone = [rows.filter(pl.col("day") < FIRST_DAY), *found]
+        panel = list(set.intersection(*(set(each["user"]) for each in everyone)))
+        return [each.filter(user.is_in(panel)) for each in found]
+    return [each.filter(user % 2 == night % 2) for night, each in enumerate(found)] if returning == "none" else found
 
 
 def scores_of(history, users, seed):
@@ -52,23 +63,21 @@ def test_rolling_nights_fail_within_alpha_once_five_have_passed(shared, returnin
     pl.DataFrame({"user": rows["user"].unique()}).with_columns(panel=pl.col("user") // 2 % 3).write_parquet(
         "users.parquet"
     )
-    verdicts, user, day = [], pl.col("user"), pl.col("day")
-    for night in range(NIGHTS):
-        today = FIRST_DAY + night
-        known = rows.filter(day < today)
-        # Users who bought today; of those, odd and even ones in turn; or a fixed panel, whoever of it bought.
-        truth = rows.filter(day.is_between(today, today + (returning == "none")), user.is_in(known["user"].implode()))
-        chosen = {"some": truth, "none": truth.filter(user % 2 == night % 2), "all": rows.filter(day < FIRST_DAY)}
-        users = chosen[returning]["user"].unique().sort()
+    verdicts = []
+    for night, truth in enumerate(truths(rows, returning)):
+        known = rows.filter(pl.col("day") < FIRST_DAY + night)
+        users = truth["user"].filter(truth["user"].is_in(known["user"].implode())).unique().sort()
         frames = {
-            role: each.filter(user.is_in(users.implode())).drop("day")
+            role: each.filter(pl.col("user").is_in(users.implode())).drop("day")
             for role, each in [("history", known), ("truth", truth)]
         }
         run = run_night(night, frames | {"scores": scores_of(known, users.to_numpy(), night)})
         verdicts.append(run.record.gate)
-        print(night, run.summary.filter(metric="ndcg").select("mean", "n").row(0), *run.record.gate.lines()[:2])
     early = [verdict.outcome for verdict in verdicts[1:] if not verdict.nights]
     print(f"before five had passed, failed on {early.count('failed')} of {len(early)}")
     later = [verdict.outcome for verdict in verdicts if verdict.nights]
+    drops = [verdict.rules[0].smallest_drop for verdict in verdicts[1:]]
+    print(f"{len(users)} users; the smallest drops were {np.median(drops[:4]):.0%}, then {np.median(drops[4:]):.0%}")
+    print(*(verdict.lines()[0] for verdict in verdicts if verdict.failures), sep="\n")
     assert len(later) >= NIGHTS - 8
     assert_within_alpha(later.count("failed"), len(later))

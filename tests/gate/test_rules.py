@@ -96,7 +96,7 @@ def test_a_slow_slide_is_caught_and_can_be_accepted():
     ("rule", "tonight", "failure"),
     [
         ({}, {"factor": 1.2}, None),
-        ({}, {"factor": 0.8}, "at none, for all"),
+        ({}, {"factor": 0.8}, "ndcg for all users: "),
         ({"segments": ["dedicated"]}, {"factor": for_sparse(0.5)}, None),
         ({"cells": ["far:0.1"]}, {"factor": np.array([0.5, 1, 1, 1])}, None),
         ({"cells": [{"reranker": "far"}]}, {"factor": np.array([1, 1, 0.5, 1])}, "at far:0.2"),

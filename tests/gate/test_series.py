@@ -53,7 +53,7 @@ BROKEN = {
     "yesterday's truth": (tables(4, np.arange(USERS + 50)) | {"truth": tables(3)["truth"]}, "truth had the same"),
     "poor lists for new users": (
         tables(4, EVERYONE + 200, np.where(EVERYONE < 600, 0.7, 0.08)),
-        "ndcg at none, for all",
+        "ndcg for all users",
     ),
 }
 

@@ -6,8 +6,10 @@ import pytest
 from scipy import stats
 
 import distfair
+from distfair.cells import BASELINE, Cell
 from distfair.statistics import shared_users
-from distfair.statistics.significance import holm
+from distfair.statistics.significance import corrected_table, holm
+from distfair.statistics.summary import long_table
 from tests.gate.simulated import write_run
 
 
@@ -83,3 +85,15 @@ def test_a_sample_that_misses_the_few_users_who_moved_does_not_make_them_signifi
 
 def test_holms_correction():
     np.testing.assert_allclose(holm(np.array([0.04, np.nan, 0.01, 0.03, 0.5])), [0.09, np.nan, 0.04, 0.09, 0.5])
+
+
+def test_many_settings_do_not_drown_the_first_question_and_the_table_stays_within_its_error():
+    cells = [BASELINE, *(Cell(reranker="far", strength=step) for step in range(1, 50))]
+    rng, shape = np.random.default_rng(0), (2, 5, len(cells))
+
+    def corrected(p):
+        return corrected_table(long_table(cells, ["all", "sparse"], ["ndcg", *"abcd"], {"p": p}), "ndcg")["p"]
+
+    assert corrected(np.full(shape, 0.01))[0] == pytest.approx(0.02)
+    false_findings = sum(corrected(rng.random(shape)).min() < 0.05 for _ in range(300))
+    assert false_findings <= stats.binom.ppf(0.99, 300, 0.05)

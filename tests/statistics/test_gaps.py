@@ -24,7 +24,7 @@ def simulated_gaps(trials, hit_rate, factor):
         values = rng.beta(1.2, 2.8, (2, USERS, 1)) * (rng.random((2, USERS, 1)) < rates)
         found, sums = moments(values.astype("f"), membership), np.zeros((segments.count, MOMENTS, 2, 1))
         sums[found.segments] = found.sums
-        yield gaps_table(sums, segments, [BASELINE], ["ndcg", "other"]).filter(pl.col("p") < 0.05)
+        yield gaps_table(sums, segments, [BASELINE], ["ndcg", "other"], "ndcg").filter(pl.col("p") < 0.05)
 
 
 @pytest.mark.parametrize("trials", [200, pytest.param(2000, marks=pytest.mark.slow)])
