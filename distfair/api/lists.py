@@ -27,7 +27,8 @@ def recommend(job: JobLike, cell: str | Cell, *, providers: Any = None, set: Map
         pandas. Otherwise it is a Polars frame with ids as text.
 
     Example:
-        lists = distfair.recommend("shop.yaml", "far:0.2", set={"evaluate.rounds": 1})
+        job = {"data": {"providers": "brands.csv"}, "model": {"scores": "scores.csv"}}
+        lists = distfair.recommend(job, "far:0.2", set={"evaluate.rounds": 1})
     """
     setting, checked = load_cell(cell), load_job(job, overrides_of(providers, set=set))
     return _lists(checked, setting, checked.runs_folder, Call())

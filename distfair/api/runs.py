@@ -48,7 +48,8 @@ def run(
         The run. A failed gate raises nothing: read `record.gate`. Nor does MLflow being down: read `tracking_error`.
 
     Example:
-        result = distfair.run({"data": {"truth": "truth.csv"}, "model": {"scores": "scores.csv"}}, track=False)
+        job = {"data": {"truth": "truth.csv"}, "model": {"scores": "scores.csv"}, "sweep": {"rerank": ["equity"]}}
+        result = distfair.run(job, out="runs/shop", track=False)
         print(result.decision)
     """
     return _result(load_job(job, overrides_of(providers, workers, track, set)), out)

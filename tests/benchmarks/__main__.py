@@ -2,10 +2,11 @@
 
 import argparse
 import importlib
+from pathlib import Path
 
 from distfair.compute import hardware
 
-PARTS = ("ratios", "shapes", "commands", "memory", "training", "reading")
+PARTS = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\ndef main(" in path.read_text()]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["ratios"], help=f"of {', '.join(PARTS)}; ratios if none is named")

@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from tests.benchmarks.commands import measured
+from tests.support.project import REPOSITORY
 
 ROWS = 20_000_000
-SCRIPT = """
-from distfair.data.dataset import Dataset
-from distfair.job.load import load_job
-Dataset(load_job("ratings.csv", {"data.min_rating": %s})).training
+SCRIPT = f"""
+import sys; sys.path.append({str(REPOSITORY)!r})
+from tests.support.project import training_of
+training_of(dict(interactions="ratings.csv", min_rating=%s))
 """
 
 

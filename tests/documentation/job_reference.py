@@ -7,11 +7,11 @@ from pydantic import BaseModel
 from distfair.job import limits
 from distfair.job.cells import CellPattern
 from distfair.job.cluster import Cluster
-from distfair.job.data import Data, ProviderSource, UserSource
+from distfair.job.data import Data, ProviderSource, Split, UserSource
 from distfair.job.evaluate import Evaluate
 from distfair.job.gate import Gate, Rule
 from distfair.job.load import sections_in
-from distfair.job.model import Model
+from distfair.job.model import Embeddings, Model, options_by_kind
 from distfair.job.schema import Job, Tracking
 from distfair.job.source import Source
 from distfair.job.sweep import Noise, Rerank, Sweep
@@ -22,10 +22,12 @@ MARK = "<!-- `make format` writes the rest of this page from the schema. -->\n"
 TITLES = {
     Job: "Top level",
     Data: "data",
+    Split: "data.split",
     Source: "A table",
     ProviderSource: "data.providers",
     UserSource: "data.users",
     Model: "model",
+    Embeddings: "Embeddings",
     Evaluate: "evaluate",
     Sweep: "sweep",
     Noise: "A noise setting",
@@ -66,11 +68,24 @@ def row(key, field):
     return f"| {name} | {shown} | {field.description} |"
 
 
+def table(heading, section):
+    """Kinds of table list only the keys that they add."""
+    inherited = (
+        Source.model_fields.keys() - vars(section).get("__annotations__", {}).keys()
+        if issubclass(section, Source)
+        else ()
+    )
+    rows = [row(key, field) for key, field in section.model_fields.items() if key not in inherited]
+    note = ["It also takes the keys of [a table](#a-table).", ""] if inherited else []
+    return ["", heading, "", *note, "| Key | Default | Meaning |", "|---|---|---|", *rows]
+
+
 def page():
     lines = []
     for section, title in TITLES.items():
-        lines += ["", f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|"]
-        lines += [row(key, field) for key, field in section.model_fields.items()]
+        lines += table(f"## {title}", section)
+        for kind, options in options_by_kind().items() if section is Model else ():
+            lines += table(f"### Options of {kind}", options) if options.model_fields else []
     lines += ["", "## Limits", "", "Input beyond these is refused.", "", "| What | At most |", "|---|--:|"]
     lines += [f"| {what} | {most:,.0f} |" for what, most in LIMITS.items()]
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"

@@ -5,11 +5,13 @@ YAML is checked as part of a job. A `distfair` command is run; in a block marked
 a test does not have, it is only parsed.
 """
 
+import inspect
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 import typer.main
@@ -18,7 +20,7 @@ import yaml
 import distfair
 from distfair.cli import app
 from distfair.job.load import load_job, parse_assignments
-from tests.documentation import job_reference
+from tests.documentation import api_reference, job_reference
 from tests.support.project import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -28,18 +30,34 @@ PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 def tables(project, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tables")
     scores = distfair.recommend(project.job(evaluate={"k": 40, "rounds": 1}), "none").select("user", "item", "score")
+    interactions, rng = project.frames["interactions"], np.random.default_rng(0)
+    served = scores.with_columns(position=pl.int_range(pl.len()).over("user") + 1).filter(pl.col("position") <= 5)
     frames = {
-        "ratings": project.frames["interactions"].with_columns(rating=3 + pl.int_range(pl.len()) % 3),
-        "brands": project.frames["providers"].rename({"provider": "brand"}),
+        "ratings": interactions.with_columns(
+            rating=3 + pl.int_range(pl.len()) % 3, timestamp=1_800_000_000 + rng.integers(10**7, size=len(interactions))
+        ),
+        "brands": project.frames["providers"].select(
+            "item",
+            brand="provider",
+            tier=pl.when(pl.col("provider") < "E").then(pl.lit("large")).otherwise(pl.lit("small")),
+        ),
         "users": project.frames["users"].rename({"region": "country"}),
         "scores": scores,
         "history": project.history,
         "truth": project.truth,
+        "served": served.select("user", "item", "position", request="user", clicked=rng.random(len(served)) < 0.2),
     }
     for name, frame in frames.items():
         frame.write_csv(folder / f"{name}.csv")
-    for day in ("2027-03-01", "2027-03-02"):
-        shutil.copytree(folder, folder / "exports" / day, ignore=shutil.ignore_patterns("exports"))
+    for side in ("user", "item"):
+        ids = interactions[side].unique().sort()
+        ids.to_frame().with_columns(embedding=rng.normal(size=(len(ids), 4))).write_parquet(
+            folder / f"{side}_vectors.parquet"
+        )
+    for night, day in enumerate(("2027-03-01", "2027-03-02")):
+        (folder / "exports" / day).mkdir(parents=True)
+        for name in ("scores", "history", "truth"):  # The gate fails a night that repeats an earlier one's files.
+            frames[name][night:].write_csv(folder / "exports" / day / f"{name}.csv")
     return folder
 
 
@@ -91,9 +109,30 @@ def test_the_job_reference_is_that_of_the_schema():
     assert job_reference.PAGE.read_text() == job_reference.page(), "run `make format`"
 
 
+def test_the_api_page_is_that_of_the_docstrings_and_those_name_every_parameter():
+    assert api_reference.PAGE.read_text() == api_reference.page(), "run `make format`"
+    public = {name: getattr(distfair, name) for name in distfair.__all__}
+    assert {name for name, value in public.items() if inspect.isfunction(value)} <= set(api_reference.NAMES)
+    for name in api_reference.NAMES:
+        found = dict(api_reference.sections(name))
+        assert re.findall(r"^(\w+):", found["Args"], re.MULTILINE) == list(inspect.signature(public[name]).parameters)
+        assert "Example" in found and ("Returns" in found or inspect.isclass(public[name]))
+
+
+@pytest.mark.parametrize("name", ["launch-review", "audit"])
+def test_the_jobs_to_start_from_run(name, tables, cli, monkeypatch):
+    monkeypatch.setenv("DISTFAIR_DATE", "2027-03-01")
+    for folder in ("data", "data/2027-03-01"):
+        shutil.copytree(tables, folder)
+    result = cli("run", shutil.copy(REPOSITORY / f"jobs/{name}.yaml", "."), "--no-track")
+    assert result.returncode == 0 and "Report" in result.stdout, result.stderr
+
+
 def test_every_metric_command_and_page_is_named(finished):
     metrics, guide = ((REPOSITORY / f"docs/{name}.md").read_text() for name in ("metrics", "guide"))
     assert not [name for name in finished.record.metrics if f"`{name}`" not in metrics]
     assert not [name for name in typer.main.get_command(app).commands if f"`distfair {name}" not in guide]
-    assert not [name for name in finished.record.files if "/" not in name and f"`{name}`" not in guide]
+    assert not [
+        name for name in finished.record.files if not re.match("users/|serving_", name) and f"`{name}`" not in guide
+    ]
     assert not [page for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()]
