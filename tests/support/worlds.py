@@ -94,3 +94,20 @@ def world(seed, users=4, items=30, providers=5, most_owners=1, weighted=False, t
     keys, tau = keys_of(map(str, range(users)), seed, "user"), tolerance(history, catalogue.owners)
     shard = Shard(keys, history, rows_of(truths, items), tau, rows_of(scores, items))
     return World(owners, histories, truths, scores, catalogue, shard)
+
+
+def small_tables(users=40, items=30, scored=12, seed=0):
+    """Scores, rated truth, history and providers, as frames. No two of a user's scores are equal."""
+    import polars as pl
+
+    rng = np.random.default_rng(seed)
+    scores, truth, history = [], [], []
+    for user in range(users):
+        order = [f"i{item}" for item in rng.permutation(items)]
+        scores += [(f"u{user}", item, float(np.float32(rng.normal()))) for item in order[:scored]]
+        truth += [(f"u{user}", item, int(rng.integers(1, 6))) for item in rng.permutation(order[:-5])[: 1 + user % 9]]
+        history += [(f"u{user}", item) for item in order[-5:][: 1 + user % 5]]
+    providers = [(f"i{item}", f"p{item % 7}") for item in range(items)]
+    columns = ["user item score", "user item rating", "user item", "item provider"]
+    tables = zip([scores, truth, history, providers], columns, strict=True)
+    return [pl.DataFrame(rows, names.split(), orient="row") for rows, names in tables]
