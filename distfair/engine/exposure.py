@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from distfair.compute.devices import to_host
 from distfair.compute.kernels import add, cpu_kernel, kernel, lanes, rows, tasks
@@ -29,26 +30,30 @@ class Exposure(NamedTuple):
 
 
 class ExposureCounter:
-    """Gives an item a row when a list first holds it, as a shard meets only part of the catalogue."""
+    """Gives an item a row when a list first holds it, as a shard meets only part of a large catalogue."""
 
     def __init__(self, plan: Plan, users: int, items: int, device: torch.device) -> None:
-        self.items: list[torch.Tensor] = []  # in the order of their rows
+        self.items: list[Tensor] = []  # in the order of their rows
         self.row_of_item, self.used = torch.full((items,), -1, dtype=torch.int32, device=device), 0
         self.sums = torch.empty(min(items, users * plan.k), 2, len(plan.cells), dtype=torch.int64, device=device)
+        if items * len(plan.cells) <= users * plan.candidates:  # Then a row for each costs less than finding out.
+            self._give_rows(torch.arange(items, device=device))
 
     def add(self, tally: Tally) -> None:
-        items, listed = tally.users.items, torch.zeros_like(tally.users.items)
+        items = tally.users.items
+        listed, count = torch.zeros_like(items), torch.empty_like(tally.users.count)
         _mark_listed(tally.shown, listed)
-        new = torch.zeros_like(items)
-        _mark_new(listed, items, self.row_of_item, new)
-        if new.any():
-            self._give_rows(items[new > 0].unique())
-        # One at a time, so that what is read across cells stays in the cache.
-        places = listed, items, self.row_of_item, tally.cells
-        _add(tally.shown, places, tally.lists, 0, self.sums)
-        _add(tally.attention, places, tally.weight / QUANTUM, 1, self.sums)
+        _compact(listed, count)
+        if self.used < len(self.row_of_item):
+            new, new_count = torch.empty_like(items), torch.zeros_like(count)
+            _find_new(listed, count, items, self.row_of_item, new, new_count)
+            if most := int(new_count.max()):
+                found = torch.arange(most, device=items.device) < new_count[:, None]
+                self._give_rows(new[:, :most][found].unique())
+        places = listed, count, items, self.row_of_item, tally.cells
+        _add(tally.shown, tally.attention, places, (tally.lists, tally.weight), self.sums)
 
-    def _give_rows(self, new: torch.Tensor) -> None:
+    def _give_rows(self, new: Tensor) -> None:
         first, self.used = self.used, self.used + len(new)
         if self.used > len(self.sums):
             larger = self.sums.new_empty(min(len(self.row_of_item), 2 * self.used), *self.sums.shape[1:])
@@ -59,8 +64,11 @@ class ExposureCounter:
         self.items.append(new)
 
     def result(self) -> Exposure:
-        items = torch.cat([self.row_of_item[:0], *self.items]).long()
-        return Exposure(to_host(items), to_host(self.sums[: self.used]))
+        items, sums = torch.cat([self.row_of_item[:0], *self.items]).long(), self.sums[: self.used]
+        if self.used == len(self.row_of_item):
+            listed = sums[:, 0].any(1)
+            items, sums = items[listed], sums[listed]
+        return Exposure(to_host(items), to_host(sums))
 
 
 @cpu_kernel
@@ -81,19 +89,34 @@ def _mark_listed(shown: Any, listed: Any) -> None:
 
 
 @kernel
-def _mark_new(listed: Any, items: Any, row_of_item: Any, new: Any) -> None:
+def _compact(listed: Any, count: Any) -> None:
+    """From a mark for each candidate to the marked ones' indices, without a branch that would be mispredicted."""
     for user in tasks(len(listed)):
-        for candidate in range(listed.shape[1]):
-            new[user, candidate] = listed[user, candidate] & (row_of_item[np.uint32(items[user, candidate])] < 0)
+        own, found = listed[user], np.uint64(0)
+        for candidate in range(len(own)):
+            mark = own[candidate]
+            own[found] = candidate
+            found += np.uint64(mark)
+        count[user] = found
 
 
 @kernel
-def _add(means: Any, places: Any, unit: Any, kind: int, sums: Any) -> None:
-    listed, items, row_of_item, cells = places
+def _find_new(listed: Any, count: Any, items: Any, row_of_item: Any, new: Any, new_count: Any) -> None:
+    for user in tasks(len(listed)):
+        for candidate in listed[user, : count[user]]:
+            new[user, new_count[user]] = item = items[user, candidate]
+            new_count[user] += row_of_item[item] < 0
+
+
+@kernel
+def _add(shown: Any, attention: Any, places: Any, weights: Any, sums: Any) -> None:
+    listed, count, items, row_of_item, cells = places
     for user in rows(len(listed)):
-        for candidate in range(listed.shape[1]):
-            if listed[user, candidate]:
-                totals = sums[row_of_item[items[user, candidate]], kind]
-                for cell in lanes(len(cells)):
-                    amount = np.int64(np.float64(means[user, cell, candidate]) * unit[user] + 0.5)
-                    add(totals, np.uint64(cells[cell]), amount)
+        lists, unit = weights[0][user], weights[1][user] / QUANTUM
+        for entry in range(count[user]):
+            candidate = np.uint32(listed[user, entry])
+            totals = sums[np.uint32(row_of_item[np.uint32(items[user, candidate])])]
+            for cell in lanes(len(cells)):
+                place = np.uint64(cells[cell])
+                add(totals, (0, place), np.int64(np.float64(shown[user, cell, candidate]) * lists + 0.5))
+                add(totals, (1, place), np.int64(np.float64(attention[user, cell, candidate]) * unit + 0.5))

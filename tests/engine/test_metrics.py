@@ -88,7 +88,7 @@ def test_a_user_with_no_list_is_not_counted_as_fair():
 def test_a_gap_in_the_ranks_is_an_empty_place_in_run_evaluate_and_rerank():
     ranks = ranked(SCORES).filter(pl.col("rank") != 2)
     hits = ranks.filter(pl.col("rank") <= 4).join(TRUTH, on=["user", "item"])
-    expected = hits.group_by("user").agg(1 / pl.col("rank").min())["rank"].sum() / SCORES["user"].n_unique()
+    expected = hits.group_by("user").agg(mrr=1 / pl.col("rank").min())["mrr"].sum() / SCORES["user"].n_unique()
     settings = {"k": 4, "metrics": ["mrr"]}
     run = distfair.run(job(ranks, evaluate=settings, sweep={}))
     lists = distfair.rerank(ranks, "none", k=4)

@@ -13,7 +13,11 @@ import distfair
 from tests.support.worlds import small_tables
 
 SCORES, TRUTH, HISTORY, PROVIDERS = small_tables()
-CONSTANT = '"""Always the same."""\nBETTER = "higher"\nVALUE = {}\ndef measure(tally, users): return tally.providers * 0 + VALUE\n'
+CONSTANT = """
+BETTER = "higher"
+VALUE = {}
+def measure(tally, users): return tally.providers * 0 + VALUE
+"""
 
 
 def job(metrics=(), rerank=("none",), noise=("none",), workers=0, **sections):
