@@ -112,11 +112,11 @@ def _find_new(listed: Any, count: Any, items: Any, row_of_item: Any, new: Any, n
 def _add(shown: Any, attention: Any, places: Any, weights: Any, sums: Any) -> None:
     listed, count, items, row_of_item, cells = places
     for user in rows(len(listed)):
-        lists, unit = weights[0][user], weights[1][user] / QUANTUM
-        for entry in range(count[user]):
-            candidate = np.uint32(listed[user, entry])
-            totals = sums[np.uint32(row_of_item[np.uint32(items[user, candidate])])]
-            for cell in lanes(len(cells)):
-                place = np.uint64(cells[cell])
-                add(totals, (0, place), np.int64(np.float64(shown[user, cell, candidate]) * lists + 0.5))
-                add(totals, (1, place), np.int64(np.float64(attention[user, cell, candidate]) * unit + 0.5))
+        # One kind at a time, so that what is read across cells stays in the cache.
+        for kind in range(2):
+            means, unit = (attention[user], weights[1][user] / QUANTUM) if kind else (shown[user], weights[0][user])
+            for entry in range(count[user]):
+                candidate = np.uint32(listed[user, entry])
+                totals = sums[np.uint32(row_of_item[np.uint32(items[user, candidate])]), kind]
+                for cell in lanes(len(cells)):
+                    add(totals, np.uint64(cells[cell]), np.int64(np.float64(means[cell, candidate]) * unit + 0.5))

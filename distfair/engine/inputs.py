@@ -28,7 +28,7 @@ class Plan:
     gain: Gain = "binary"
     given_lists: bool = False  # whether the one cell measures each shard's own lists
     automatic: tuple[str, ...] = ()  # the policies whose grid was `auto`
-    # What a name stands for, where it is not a module's own: another name, or an object.
+    # What each name stands for: a module's full name, or an object. A name that is not here is loaded as it is.
     parts: Mapping[tuple[Family, str], Any] = field(default_factory=dict)
     # The version of each plug-in's code when the plan was made.
     versions: Mapping[tuple[Family, str], str] = field(default_factory=dict)
@@ -37,7 +37,10 @@ class Plan:
         assert self.cells[0] == BASELINE, "metrics compare with the first cell"
 
     def part(self, family: Family, name: str) -> Any:
-        return components.load(family, self.parts.get((family, name), name))
+        kind = self.parts.get((family, name))
+        if kind is None:
+            return components.load(family, name)
+        return components.module_named(kind) if isinstance(kind, str) else kind
 
     def policies(self, family: Family) -> dict[str, Any]:
         """The noises or the re-rankers of its cells, by name."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from distfair.compute.devices import tensor, worker_count
-from distfair.compute.kernels import add, bit_count, cpu_kernel, helper, kernel, split, tasks
+from distfair.compute.kernels import add, bit_count, cpu_kernel, cpu_loop, helper, kernel, split, tasks
 from distfair.compute.sparse import CSR
 from distfair.engine.inputs import Catalogue
 
@@ -21,17 +21,7 @@ class Providers:
         self.one_each = bool(owners.sizes.max(initial=0) <= 1)
         self.weights = tensor(np.zeros(0) if catalogue.weights is None else catalogue.weights, device)
 
-        # Every item gets an entry, even an empty one, so that the loops over entries are predictable.
-        unowned = np.flatnonzero(owners.sizes == 0)
-        slots = np.concatenate(
-            [owners.row_of_entry * np.int64(self.words) + owners.columns // 64, unowned * self.words]
-        )
-        entries, entry_of_slot = np.unique(slots, return_inverse=True)
-        masks = np.zeros(len(entries), np.int64)
-        np.bitwise_or.at(masks, entry_of_slot[: len(owners.columns)], np.int64(1) << owners.columns % 64)
-        starts = np.searchsorted(entries, np.arange(len(owners) + 1) * self.words)
-        parts = starts.astype(np.uint32), (entries % self.words).astype(np.uint32), masks
-        self.bits = tuple(tensor(part, device) for part in parts)
+        self.bits = tuple(tensor(part, device) for part in _as_bits(owners.starts, owners.columns))
 
     def empty_sets(self, workers: int) -> Tensor:
         return self.weights.new_zeros(workers, self.words, dtype=torch.int64)
@@ -58,6 +48,22 @@ class Providers:
         if self.count:
             sets = self.empty_sets(worker_count(lists, len(lists), 8 * self.words))
             _count_distinct_in_lists(lists, user, items, self.bits, sets, totals)
+
+
+@cpu_loop
+def _as_bits(owner_starts: Any, owners: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every item gets an entry, even an empty one, so that the loops over entries are predictable."""
+    starts, most = np.zeros(len(owner_starts), np.uint32), len(owners) + len(owner_starts)
+    words, masks, entry = np.zeros(most, np.uint32), np.zeros(most, np.int64), 0
+    for item in range(len(owner_starts) - 1):
+        for place in range(owner_starts[item], owner_starts[item + 1]):
+            word = owners[place] >> 6
+            entry += place > owner_starts[item] and word != words[entry]
+            words[entry] = word
+            masks[entry] |= np.int64(1) << (owners[place] & 63)
+        entry += 1
+        starts[item + 1] = entry
+    return starts, words[:entry], masks[:entry]
 
 
 @helper
