@@ -28,8 +28,10 @@ def entry(name):
         if heading == "Args":
             rows = (" ".join(each.split()).replace(": ", "` | ", 1) for each in re.split(r"\n(?=\S)", text))
             yield "| Parameter | Meaning |\n|---|---|\n" + "\n".join(f"| `{row} |" for row in rows)
+        elif heading == "Example":  # The tests run it, unless it shows a prompt.
+            yield f"```{'pycon' if text.startswith('>>>') else 'python'}\n{text}\n```"
         else:
-            yield {"Returns": f"Returns: {text}", "Example": f"```python\n{text}\n```", None: text}[heading]
+            yield f"Returns: {text}" if heading else text
 
 
 def page():
