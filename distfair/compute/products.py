@@ -20,7 +20,7 @@ def linear(inputs: Tensor, weight: Tensor) -> Tensor:
     """`inputs @ weight.T`"""
     if inputs.is_cuda:
         return on_gpu().linear(inputs, weight)
-    flat = inputs.flatten(0, -2).contiguous()
+    flat, weight = inputs.flatten(0, -2).contiguous(), weight.contiguous()
     # Only the smaller side is copied into panels.
     if len(flat) < len(weight):
         product = multiply(weight, panels_of(flat), len(flat))[:, : len(flat)].T

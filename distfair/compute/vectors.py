@@ -1,19 +1,20 @@
 """Steps for the CPU's vector registers that Numba does not find by itself, in LLVM's portable vector types.
 
-They check no bounds. Arrays are contiguous, and float32 unless a step says otherwise.
+They take contiguous float32 arrays, and check no bounds.
 """
 
 from typing import Any
 
-from llvmlite import binding, ir
+import torch
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FEATURES = binding.get_host_cpu_features()
 # A tile's sums must fit the registers: 32 of them with AVX-512 or on Arm, and 16 with AVX2.
-LANES, TILE_VECTORS = (16, 4) if _FEATURES.get("avx512f") else (8, 2) if _FEATURES.get("avx") else (4, 4)
+LANES, TILE_VECTORS = {"AVX512": (16, 4), "AVX2": (8, 2)}.get(torch.backends.cpu.get_cpu_capability(), (4, 4))
 TILE_ROWS, PANEL = 6, LANES * TILE_VECTORS
+_ROW, _MATRIX = (types.Array(types.float32, axes, "C") for axes in (1, 2))
 
 
 @intrinsic
@@ -38,7 +39,7 @@ def multiply_tile(_: Any, matrix: Any, first: Any, panel: Any, columns: Any, out
             ):
                 _tile(builder, inputs, panel.data, depth, outputs, vectors)
 
-    return types.void(matrix, types.int64, panel, types.int64, out, types.int64), generate
+    return types.void(_MATRIX, types.int64, _MATRIX, types.int64, _MATRIX, types.int64), generate
 
 
 def _tile(builder: Any, inputs: list[Any], panel: Any, depth: Any, outputs: list[Any], vectors: int) -> None:
@@ -68,7 +69,7 @@ def passing(_: Any, values: Any, bias: Any, limits: Any) -> Any:
         sums = builder.fadd(_load(builder, values.data, PANEL), _repeated(builder, bias, PANEL))
         return _as_bits(builder, builder.fcmp_unordered(">", sums, _load(builder, limits.data, PANEL)))
 
-    return types.int64(values, types.float32, limits), generate
+    return types.int64(_ROW, types.float32, _ROW), generate
 
 
 @intrinsic

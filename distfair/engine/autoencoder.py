@@ -37,7 +37,7 @@ class Autoencoder:
     def traits(self) -> Traits:
         weights = sum(weight.size for weight, _ in [*self.encoder, *self.decoder])
         traits = catalogue_traits(len(self.decoder[-1][1]), weights - self.encoder[0][0].size, 4 * weights)
-        return replace(traits, latent=self.decoder[0][0].shape[1], hidden=self.width)
+        return replace(traits, latent=self.decoder[0][0].shape[1], hidden=self.width, fused=True)
 
     def on(self, device: torch.device) -> "Network":
         return Network(self, device)

@@ -1,6 +1,7 @@
 """Sources whose score is the product of a user's vector and an item's, plus the item's bias."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from distfair.engine.sources import CatalogueScorer, Scorer, Traits, catalogue_t
 
 
 def factor_traits(items: int, width: int) -> Traits:
-    return catalogue_traits(items, items * width, 4 * items * width)
+    return replace(catalogue_traits(items, items * width, 4 * items * width), fused=True)
 
 
 class FactorModel(ABC):

@@ -26,6 +26,7 @@ class Traits:
     hidden: int = 0  # the widest layer that latent noise is decoded through
     seconds_per_user: float = 0.0  # on one core, to find the candidates
     bytes_per_user: int = 0  # held while finding them
+    fused: bool = False  # whether the CPU finds candidates without those bytes, which only `scores` then needs
     model_bytes: int = 0  # held by each node that evaluates
     training_bytes: int = 0  # the peak of training; 0 once trained
 

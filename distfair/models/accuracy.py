@@ -1,6 +1,8 @@
 """A model's accuracy by the measures of the Mult-VAE paper, computed by the same code as a sweep's."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ import torch
 from distfair.cells import BASELINE
 from distfair.compute import hardware
 from distfair.compute.hashing import keys_of
+from distfair.compute.selection import GROUP_USERS
 from distfair.compute.sparse import CSR
 from distfair.data.training import HeldOut
 from distfair.engine.evaluator import Evaluator
@@ -15,7 +18,7 @@ from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.sources import CandidateSource, GivenScores
 
 MEASURES = (("ndcg", 100), ("recall", 20), ("recall", 50))
-MOST_USERS, LONGEST_LIST, SCORING_BYTES = 20_000, 100, 2**27
+MOST_USERS, LONGEST_LIST, SCORING_BYTES = 20_000, 100, 2**26
 # Decides which users are sampled, and so which epoch is kept. It must never change.
 SAMPLE_SALT = "judge"
 
@@ -45,8 +48,10 @@ class HeldOutUsers:
         return found
 
     def _best(self, source: CandidateSource, wanted: int) -> CSR:
-        scorer, size = source.on(self.device), max(1, SCORING_BYTES // source.traits.bytes_per_user)
-        parts = [scorer.candidates(self.shard[first : first + size], wanted) for first in range(0, len(self), size)]
+        scorer, size = source.on(self.device), max(1, min(GROUP_USERS, SCORING_BYTES // source.traits.bytes_per_user))
+        shards = (self.shard[first : first + size] for first in range(0, len(self), size))
+        with ThreadPoolExecutor(hardware.cores()) as pool:
+            parts = list(pool.map(partial(scorer.candidates, wanted=wanted), shards))
         items = torch.cat([part.items for part in parts]).cpu().numpy()
         scores = torch.cat([part.scores for part in parts]).cpu().numpy()
         padded = CSR(np.arange(len(self) + 1) * wanted, items.ravel(), scores.ravel(), len(self.catalogue))

@@ -4,7 +4,7 @@ import copy
 import inspect
 import pkgutil
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,9 +23,10 @@ from distfair.job.model import InMemory
 from distfair.models.given_arrays import read_ids
 from distfair.models.matrices import binary
 
-SAMPLE_USERS = 64
 # Nothing is known of a callable's cost, so it is taken for a factor model of this width.
 ASSUMED_WIDTH, ASSUMED_ITEMS = 256, 20_000
+
+_calling = threading.RLock()  # Users' code need not be safe for threads.
 
 
 class Recommender(Protocol):
@@ -84,18 +85,12 @@ class CallableSource:
         items = ASSUMED_ITEMS if self.columns is None else len(self.columns)
         return catalogue_traits(items, ASSUMED_WIDTH * items, sum(each.nbytes for each in tensors))
 
-    def scores(self, shard: Shard) -> np.ndarray:
-        return self.on(torch.device("cpu")).scores(shard).numpy()
-
     def on(self, device: torch.device) -> Scorer:
         recommender = self.recommender
         if isinstance(recommender, nn.Module):
             # The caller's module keeps its own device and mode.
-            return _CallableScorer(self, copy.deepcopy(recommender).to(device).eval(), device, threading.Lock())
+            return _CallableScorer(self, copy.deepcopy(recommender).to(device).eval(), device)
         return _CallableScorer(self, recommender, device)
-
-
-_calling = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -103,8 +98,6 @@ class _CallableScorer(CatalogueScorer):
     source: CallableSource
     recommender: Recommender
     device: torch.device
-    # Users' code need not be safe for threads. A function may be shared by all the scorers of a process.
-    lock: Any = field(default=_calling)
 
     def item_scores(self, shard: Shard) -> Tensor:
         assert shard.ids is not None
@@ -113,7 +106,7 @@ class _CallableScorer(CatalogueScorer):
             history = history.first_columns(len(columns))
             history = CSR.from_pairs(history.row_of_entry, columns[history.columns], None, (len(history), len(columns)))
         # The scores are copied: the engine overwrites them, and the callable may keep its array or fill it again.
-        with self.lock, torch.no_grad():
+        with _calling, torch.no_grad():
             scores = self._checked(self.recommender(shard.ids.to_pylist(), self._matrix(history)), history)
             return scores.clone() if columns is None else scores.index_select(1, tensor(columns, self.device))
 
@@ -139,9 +132,8 @@ class _CallableScorer(CatalogueScorer):
         if isinstance(scores, Tensor):
             return scores.detach().to_dense().to(self.device, torch.float32).contiguous()
         try:
-            return tensor(
-                np.asarray(scores.toarray() if issparse(scores) else scores, np.float32, order="C"), self.device
-            )
+            array = np.asarray(scores.toarray() if issparse(scores) else scores, np.float32)
         except (ValueError, TypeError):
             found = type(scores).__name__
             raise InputError(f"model.callable: {self.source.name} returned a {found}. Return an array.") from None
+        return tensor(array, self.device)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+import torch
 from rich import filesize
 
 from distfair.compute import hardware
@@ -27,6 +28,7 @@ from distfair.storage.redaction import redact_uri
 
 # Raise it when training changes, so that older models are not reused.
 TRAINING_VERSION = 2
+SAMPLE_USERS = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Model:
         """A callable can read anything, such as a file of weights, so its digest takes in its scores of some users."""
         if not isinstance(self.source, callables.CallableSource):
             return self.digest
-        return digest(self.digest, self.source.scores(sample[: callables.SAMPLE_USERS]))
+        scorer = self.source.on(torch.device("cpu"))
+        return digest(self.digest, scorer.scores(sample[:SAMPLE_USERS]).numpy())
 
 
 def load_model(config: ModelConfig, folder: str | None = None) -> Model | None:

@@ -47,7 +47,7 @@ def traits(options: Options, size: DataSize) -> Traits:
     usual = catalogue_traits(size.items, outer + inner, 4 * (2 * outer + inner))
     batch = min(options.batch_size or PUBLISHED_BATCH, size.users)
     training_bytes = COPIES * usual.model_bytes + 8 * batch * (size.items + 4 * options.hidden)
-    return replace(usual, latent=options.latent, hidden=options.hidden, training_bytes=training_bytes)
+    return replace(usual, latent=options.latent, hidden=options.hidden, fused=True, training_bytes=training_bytes)
 
 
 class _MultinomialLoss(torch.autograd.Function):
