@@ -10,6 +10,9 @@ import numpy as np
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C6BB1", "#9A8F00")
 
 Number = float | None
+# `line` marks its points and `curve` does not. `bars` lie along x, and only figure files have them.
+Style = Literal["line", "curve", "dashed", "dots", "specks", "bars", "boxes"]
+Colour = int | Literal["ink", "muted", "bad"]  # a number is a place in the palette
 
 
 @dataclass
@@ -25,9 +28,8 @@ class Series:
     name: str
     x: list[Number]
     y: list[Number]
-    # `line` marks its points and `curve` does not. `bars` lie along x.
-    style: Literal["line", "curve", "dashed", "dots", "specks", "bars", "boxes"] = "line"
-    colour: int | Literal["ink", "muted", "bad"] = 0  # a number is a place in the palette
+    style: Style = "line"
+    colour: Colour = 0
     labels: list[str] = field(default_factory=list)  # of the points
     settings: list[int] = field(default_factory=list)  # each point's place in the run's cells
     spread: list[list[Number]] = field(default_factory=list)  # low and high; for boxes, the quartiles between them

@@ -33,7 +33,7 @@ class Estimates:
         self.segments = self._shown_segments()
         self._means = self._arrays(run.summary, ["mean", "ci_low", "ci_high"])
         self._changes = (
-            self._arrays(run.table("changes"), ["change", "change_low", "change_high"]) if run.has("changes") else None
+            self._arrays(run.changes, ["change", "change_low", "change_high"]) if run.has("changes") else None
         )
 
     @property
@@ -52,7 +52,9 @@ class Estimates:
 
     def with_places(self, table: pl.DataFrame) -> pl.DataFrame:
         """With `setting`, the place of each row's cell among the run's."""
-        return table.join(cell_frame(self.cells).with_row_index("setting"), on=CELL_COLUMNS, nulls_equal=True)
+        return table.join(
+            cell_frame(self.cells).with_row_index("setting"), CELL_COLUMNS, nulls_equal=True, maintain_order="left"
+        )
 
     def _arrays(self, table: pl.DataFrame, columns: list[str]) -> np.ndarray:
         """[segments, metrics, columns, settings]."""

@@ -67,6 +67,7 @@ class ProviderShares:
         rows = self.names.to_frame().join(self.run.table("provider_shares"), "provider", "left", maintain_order="left")
         return {name: rows[name].to_numpy() for name in ("catalogue", "demand") if rows[name].count()}
 
+    @cached_property
     def for_search(self) -> dict[str, Any]:
         """Shares as places in a list of their texts, which takes a fraction of the room."""
         values = np.nan_to_num(np.vstack([self.shares, *self.sizes.values()])[:, :MOST_NAMES])

@@ -20,7 +20,14 @@ def source_name(counts: RowCounts) -> str:
 def data_lines(data: DataFacts) -> Lines:
     lines = [("Read", GENERATED)] if data.generated else []
     lines += [("Read", f"{source_name(counts)}: {counts}") for counts in data.accounts]
-    return [*lines, *(("Note", note) for note in data.notes)]
+    return [*lines, *(("Note", note) for note in notes(data))]
+
+
+def notes(data: DataFacts) -> list[str]:
+    """With the same short names for files as the lines that count their rows."""
+    names = {counts.source: source_name(counts) for counts in data.accounts}
+    parted = (note.partition(": ") for note in data.notes)
+    return [names.get(source, source) + colon + rest for source, colon, rest in parted]
 
 
 def model_origin(model: ModelFacts) -> str:

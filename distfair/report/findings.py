@@ -8,11 +8,13 @@ import polars as pl
 
 from distfair import components
 from distfair.cells import BASELINE, Cell
-from distfair.display.formats import number
+from distfair.display.formats import number, percent
 from distfair.report import words
 from distfair.runs.record import Record
-from distfair.runs.run import Run, is_cell
-from distfair.statistics.advice import gap_sentences
+from distfair.runs.run import Run, cell_of, is_cell
+from distfair.statistics.advice import Advice, accuracy_name, combining, gap_sentences
+
+MOST_QUOTAS = 3
 
 
 class Finding(NamedTuple):
@@ -20,6 +22,7 @@ class Finding(NamedTuple):
     figure: str  # the start of its sentence, which the page shows large
     rest: str
     more: Sequence[str] = ()
+    is_main: bool = True  # the others give way in the terminal to a decision
 
     @property
     def sentence(self) -> str:
@@ -44,9 +47,9 @@ def described(cell: Cell, descriptions: dict[str, str]) -> str:
     return " ".join(filter(None, (descriptions.get(name) for name in words.policies_of(cell))))
 
 
-def overall(run: Run, cell: Cell = BASELINE) -> dict[str, float]:
-    """Each metric's mean over all users, where it is defined."""
-    return dict(run.summary.filter(is_cell(cell), segment="all").drop_nulls("mean").select("metric", "mean").rows())
+def _overall(run: Run) -> dict[str, float]:
+    """Each metric's mean over all users in the unchanged lists, where it is defined."""
+    return dict(run.summary.filter(is_cell(BASELINE), segment="all").drop_nulls("mean").select("metric", "mean").rows())
 
 
 def best_served(record: Record) -> str:
@@ -59,7 +62,7 @@ def best_served(record: Record) -> str:
 
 def findings(run: Run) -> list[Finding]:
     """Of the unchanged lists."""
-    means = overall(run)
+    means = _overall(run)
     found = (_providers(run, means), _groups(run), _items(means), _accuracy(run, means))
     return [finding for finding in found if finding]
 
@@ -87,18 +90,26 @@ def _groups(run: Run) -> Finding | None:
     short = groups.filter(pl.col("ratio_high") < 1).sort(pl.col("exposure") - pl.col("demand"), "group")
     if short.is_empty():
         return Finding(
-            "Groups", "No group", "of providers clearly gets less attention than its share of users' choices."
+            "Groups",
+            "No group",
+            "of providers clearly gets less attention than its share of users' choices.",
+            is_main=False,
         )
     row = short.row(0, named=True)
     who, demand = words.shortened(row["group"]), words.share(row["demand"])
-    rest = f"of attention goes to providers with {who}, although {demand} of users' choices do."
+    rest = f"of attention goes to providers with {who}, who have {demand} of users' choices."
     return Finding("Groups", words.share(row["exposure"]), rest)
 
 
 def _items(means: dict[str, float]) -> Finding | None:
     if "catalog_coverage" not in means:
         return None
-    return Finding("Items", words.share(means["catalog_coverage"]), "of all items appear in at least one list.")
+    return Finding(
+        "Items",
+        words.share(means["catalog_coverage"]),
+        "of all items appear in at least one list.",
+        is_main="provider_gini" not in means,
+    )
 
 
 def _accuracy(run: Run, means: dict[str, float]) -> Finding | None:
@@ -109,3 +120,37 @@ def _accuracy(run: Run, means: dict[str, float]) -> Finding | None:
     if not gaps and run.has("gaps") and len(record.segments) > 1:
         gaps = ["No group of users is clearly served worse than the others."]
     return Finding("Users", number(means["ndcg"]), "is the accuracy, where 1 would put all their choices on top.", gaps)
+
+
+def payer(advice: Advice, record: Record) -> str:
+    return advice.payer or "No group of users clearly pays more than the others." * (len(record.segments) > 1)
+
+
+def after_the_decision(run: Run) -> list[str]:
+    """Whether its settings can be combined, what came of any quotas, and warnings from fitting."""
+    return list(filter(None, [combining(run.decision), *_quota_sentences(run), *run.record.policy_notes]))
+
+
+def full_quotas(run: Run) -> pl.DataFrame:
+    """Each quota's bounds at its full strength, without noise; those that it misses by most come first."""
+    quotas = run.table("quotas").filter(pl.col("lambda") == pl.max("lambda").over("reranker"), noise="none")
+    return quotas.sort("reranker", "met", -(pl.col("target") - pl.col("exposure")).abs(), "group")
+
+
+def _quota_sentences(run: Run) -> list[str]:
+    if not run.has("quotas"):
+        return []
+    said = []
+    for bounds in full_quotas(run).partition_by("reranker")[:MOST_QUOTAS]:
+        first, met = bounds.row(0, named=True), bounds["met"].sum()
+        if len(bounds) == 1:
+            before, after = words.share(first["before"]), words.share(first["exposure"])
+            result = f"takes {words.shortened(first['group'])} from {before} to {after} of attention, "
+            result += "as asked" if met else "which misses its bound"
+        else:
+            result = f"meets {met:,} of its {len(bounds):,} bounds"
+        accuracy = pl.col("metric") == run.record.accuracy_metric
+        cost = run.changes.filter(is_cell(cell_of(first)), accuracy, segment="all").row(0, named=True)
+        change, low, high = (percent(cost[name]) for name in ("change", "change_low", "change_high"))
+        said.append(f"{cell_of(first)} {result}. It changes {accuracy_name(run.record)} by {change} ({low} to {high}).")
+    return said

@@ -17,7 +17,7 @@ def of(run: Run) -> tuple[list[Section], dict[str, Any]]:
     record = run.record
     verdict = night.section(run, record.gate) if record.gate else None
     sections, data = (models.sections(Models(run)), {"start": {}}) if record.models else _of_one_model(run)
-    return [section for section in (verdict, *sections, method.section(record)) if section], data
+    return [section for section in (verdict, *sections, method.section(run)) if section], data
 
 
 def _of_one_model(run: Run) -> tuple[list[Section | None], dict[str, Any]]:
@@ -30,7 +30,10 @@ def _of_one_model(run: Run) -> tuple[list[Section | None], dict[str, Any]]:
         "goals": [{"metric": goal.metric, "settings": goal.settings} for goal in choices.goals],
         "settings": estimates.names,
     }
-    sections = [answer.decision(estimates, choices) if choices.goals else None, answer.found(run, not choices.goals)]
+    sections = [
+        answer.decision(estimates, choices) if choices.goals else None,
+        answer.found(run, not (choices.goals or run.record.gate)),
+    ]
     can_trade = estimates.has_settings and run.record.accuracy_metric in estimates.metrics
     if can_trade:
         sections.append(tradeoff.section(estimates, metric, policies))
@@ -38,7 +41,7 @@ def _of_one_model(run: Run) -> tuple[list[Section | None], dict[str, Any]]:
         wanted = [*(estimates.cells[at] for at in choices.nearest_first()), *estimates.cells]
         exposure = ProviderShares(run, [cell_of(row) for row in estimates.decision], wanted)
         sections.append(providers.section(estimates, exposure, choices.shown))
-        data["providers"] = exposure.for_search()
+        data["providers"] = exposure.for_search
     sections += [users.section(estimates), measures.section(estimates)]
     return [*sections, research.section(estimates) if can_trade else None], data
 

@@ -26,7 +26,7 @@ class Models:
 
     def __init__(self, run: Run) -> None:
         self.record, self.names = run.record, run.record.models
-        self.runs = {name: Run.open(run.folder / "models" / name) for name in self.names}
+        self.runs = run.models
         self.first = self.runs[self.names[0]]
         self.accuracy = self.first.record.accuracy_metric
         rows = run.table("comparison").filter(is_cell(BASELINE), pl.col("mean").is_not_null()).iter_rows(named=True)
@@ -43,7 +43,7 @@ class Models:
         if self.accuracy != "ndcg":
             return "Without what users went on to choose, the models' accuracy cannot be compared"
         if not (best := self.best()):
-            return f"No model is clearly more accurate than {self.names[0]}"
+            return f"No other model is clearly more accurate than {self.names[0]}"
         return f"{best} is {self.rows[best, 'all', 'ndcg']['change']:.1%} more accurate than {self.names[0]}"
 
     def accuracy_sentence(self, name: str) -> str:

@@ -20,9 +20,9 @@ def overview(run: Run) -> list[Block]:
     if record.models:
         blocks += _models(Models(run))
     else:
-        found = [(each.topic, " ".join([each.sentence, *each.more])) for each in findings.findings(run)]
-        notes = [("Note", note) for note in _at_most(record.policy_notes, MOST_NOTES // 2)]
-        blocks += [labelled(found), _decision(run), labelled(notes)]
+        decision = _decision(run)
+        found = [each for each in findings.findings(run) if each.is_main or not decision]
+        blocks += [labelled([(each.topic, " ".join([each.sentence, *each.more])) for each in found]), decision]
     if record.gate:
         blocks.append(verdict_text(record.gate))
     return [block for block in blocks if block]
@@ -33,13 +33,16 @@ def labelled(lines: facts.Lines, indent: int = 11) -> str:
     shown, before = [], None
     for label, text in lines:
         margin = ("" if label == before else printable(label)).ljust(indent)
-        wrapper = textwrap.TextWrapper(WIDTH, margin, " " * indent, break_long_words=False, break_on_hyphens=False)
-        first, *others = map(printable, text.split("\n"))
-        shown.append(wrapper.fill(first))
-        wrapper.initial_indent = wrapper.subsequent_indent
-        shown += map(wrapper.fill, others)
+        for line in text.split("\n"):
+            shown.append(_wrapped(line, margin, " " * indent))
+            margin = " " * indent
         before = label
     return "\n".join(shown)
+
+
+def _wrapped(text: str, first: str = "", others: str = "") -> str:
+    wrapper = textwrap.TextWrapper(WIDTH, first, others, break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(printable(text))
 
 
 def _at_most(lines: list[str], most: int) -> list[str]:
@@ -48,7 +51,10 @@ def _at_most(lines: list[str], most: int) -> list[str]:
 
 def _inputs(run: Run) -> facts.Lines:
     record = run.record
-    lines = data_lines(record.data.model_copy(update={"notes": _at_most(record.data.notes, MOST_NOTES)}))
+    # A count of users of whom none was dropped says no more than the last line.
+    accounts = [counts for counts in record.data.accounts if counts.unit != "users" or counts.dropped]
+    notes = _at_most(record.data.notes, MOST_NOTES)
+    lines = data_lines(record.data.model_copy(update={"accounts": accounts, "notes": notes}))
     if record.kind == "sweep":
         scores = [f"{name} {accuracy['ndcg_100']:.3f}" for name, accuracy in record.model.accuracy.items()]
         lines.append(
@@ -61,12 +67,23 @@ def _decision(run: Run) -> str:
     record, rows = run.record, findings.decision_rows(run)
     if not rows:
         return ""
-    policies, lines = {name: each.description for name, each in record.policies.items()}, []
+    policies = {name: each.description for name, each in record.policies.items()}
+    lines, explained = [], set()
     for row in rows:
-        action, *effects = advice.advise(row, record)
-        said = " ".join(filter(None, [action, findings.described(cell_of(row), policies), *effects]))
-        lines.append(labelled([("", f"For {row['goal']}: {said}")], 2))
-    return "\n".join(filter(None, [advice.heading(record), *lines, advice.combining(run.decision)]))
+        said, cell = advice.advise(row, record), cell_of(row)
+        points = {"Gains": said.gain}
+        if cell not in explained:
+            # The heading gives the confidence, once.
+            cost = said.cost.partition("; ")[0].removesuffix(".")
+            points["Costs"] = cost and f"{cost}. {findings.payer(said, record) if run.has('changes') else ''}"
+            points |= {"Also": said.other_goals, "Assumes": said.assumes}
+        description = "" if cell in explained else findings.described(cell, policies)
+        lines.append(_wrapped(f"For {row['goal']}: {said.action} {description}", "", "  "))
+        lines.append(labelled([(f"  {label}", text) for label, text in points.items() if text]))
+        explained.add(cell)
+    heading = advice.heading(record) + ", with 95% confidence" * run.has("changes")
+    notes = map(_wrapped, _at_most(findings.after_the_decision(run), MOST_NOTES))
+    return "\n".join(filter(None, [heading, *lines, *notes]))
 
 
 def _models(models: Models) -> list[Block]:
@@ -78,7 +95,7 @@ def _models(models: Models) -> list[Block]:
         for row in findings.decision_rows(run)[:1]
     ]
     indent = 2 + max((len(name) for name, _ in decided), default=0)
-    return [labelled([("", " ".join(said))], 0), *models.table(), labelled(decided, max(indent, 11))]
+    return [_wrapped(" ".join(said)), *models.table(), labelled(decided, max(indent, 11))]
 
 
 def verdict_text(verdict: Verdict) -> str:

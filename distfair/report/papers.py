@@ -32,16 +32,15 @@ def frames(published: list[TextTable], joined: bool) -> dict[str, pl.DataFrame]:
     return {"papers": pl.concat(titled, how="diagonal")} if joined else apart
 
 
+def their_noise(cells: list[Cell]) -> list[Cell]:
+    """The settings of the kinds that Borges and Stefanidis tried."""
+    return [cell for cell in cells if cell.reranker == "none" and cell.noise in ("gaussian", "uniform")]
+
+
 def borges_stefanidis(runs: list[Run]) -> list[TextTable]:
     """Tables 1 to 5, for the latent noise that all the runs have."""
     first = runs[0].record
-    cells = [
-        cell
-        for cell in first.cells
-        if cell.reranker == "none"
-        and cell.noise in ("gaussian", "uniform")
-        and all(cell in run.record.cells for run in runs)
-    ]
+    cells = [cell for cell in their_noise(first.cells) if all(cell in run.record.cells for run in runs)]
     if not cells:
         return []
     names = [

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import zlib
 from functools import cache
 from html import escape
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from distfair.display.formats import printable
+from distfair.display.text import CONTROLS
 from distfair.report.charts import PALETTE, Chart
 from distfair.report.parts import Entry, Live, Text
 
@@ -50,6 +51,11 @@ def plotly_script() -> Script:
     return Script(_packed(script, 4), _permit(script))
 
 
+def _tame(text: str) -> str:
+    """Control characters in a name could reorder the text around it."""
+    return re.sub(f"[{CONTROLS}]", " ", text)
+
+
 def _asset(name: str) -> str:
     return (files("distfair.report") / "templates" / name).read_text("utf-8")
 
@@ -62,14 +68,15 @@ class Renderer:
 
     def page(self, **values: Any) -> bytes:
         body = templates.get_template("body.html").render(page=self, **values)
+        data = json.dumps(self.data, default=vars, ensure_ascii=False, separators=(",", ":"))
         script = "\n".join(['"use strict";', _asset("page.js"), _asset("charts.js")])
         page = templates.get_template("page.html").render(
-            title=values["record"].name,
+            title=_tame(values["record"].name),
             style=_asset("style.css"),
             script=Script(script, _permit(script.encode())),
             plotly=plotly_script(),
-            body=body,
-            data=_packed(json.dumps(self.data, default=vars, separators=(",", ":")).encode(), 5),
+            body=_tame(body),
+            data=_packed(_tame(data).encode(errors="replace"), 5),
         )
         return page.encode(errors="replace")
 
@@ -89,9 +96,9 @@ class Renderer:
             attributes["data-live"] = str(len(self.data["live"]))
             self.data["live"].append(text)
         words, detail, tone, bar = self.now(text)
-        content = f"<span{f' class={tone}' if tone else ''}>{escape(printable(words))}</span>" if words else ""
+        content = f"<span{f' class={tone}' if tone else ''}>{escape(words)}</span>" if words else ""
         if detail:
-            content += f"<small> {escape(printable(detail))}</small>"
+            content += f"<small> {escape(detail)}</small>"
         if bar:
             content += f'<i class="bar {tone}" style="--low:{bar[0]};--at:{bar[1]};--high:{bar[2]}"></i>'
         written = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())

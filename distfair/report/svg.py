@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from distfair.display.formats import printable
+from distfair.display.text import printable
 from distfair.report.charts import PALETTE, Axis, Chart, Figure, Series
 
 NAMED_COLOURS = {"ink": "#1c2024", "muted": "#8a8f98", "bad": "#c2410c"}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from distfair.cells import BASELINE, Cell
 from distfair.display.formats import number
+from distfair.display.text import printable
 from distfair.runs.record import Record
 from distfair.statistics.advice import accuracy_name
 from distfair.statistics.segments import is_class
@@ -47,6 +48,8 @@ LONGEST_NAME = 60
 def metric_name(metric: str, record: Record) -> str:
     if metric == record.accuracy_metric:
         return accuracy_name(record).capitalize()
+    if metric == "top_provider_share" and record.data.providers <= 100:
+        return "Attention to the top provider"
     name, _, cutoff = metric.partition("@")
     return METRICS.get(name, name) + (f" in the top {cutoff}" if cutoff else "")
 
@@ -90,13 +93,13 @@ def budget_text(budget: float) -> str:
 
 
 def shortened(name: str, most: int = LONGEST_NAME) -> str:
-    return name if len(name) <= most else f"{name[: most - 1]}…"
+    return printable(name if len(name) <= most else f"{name[: most - 1]}…")
 
 
 def setting_name(cell: Cell, record: Record) -> str:
     if cell != BASELINE:
         return str(cell)
-    return "As served" if record.kind == "audit" else "Unchanged"
+    return "As served" if record.kind == "audit" else "Unchanged" if len(record.cells) > 1 else "This run"
 
 
 def noise_name(cell: Cell) -> str:

@@ -9,10 +9,11 @@ from distfair.report.estimates import Estimates
 from distfair.report.parts import Entry, Live, Section, Template
 from distfair.runs.record import Record
 from distfair.runs.run import Run, cell_of
-from distfair.statistics.advice import accuracy_name, advise, combining
+from distfair.statistics.advice import accuracy_name, advise
 from distfair.statistics.decision import USE, at_budgets
 
 BUDGETS = [*(step / 200 for step in range(1, 21)), *(step / 100 for step in range(11, 21)), 0.25, 0.3, 0.4, 0.5]
+NO_LOSS = 0.0005  # less rounds to 0.0%
 AIMS = {
     "provider_gini": "Spread attention more evenly over providers.",
     "apcr": "Show each user more providers in one list.",
@@ -28,11 +29,11 @@ GAINS = {
 class Card(NamedTuple):
     headline: str
     action: Entry
-    gain: Entry | str
-    cost: Entry | str
-    payer: str
-    other_goals: str
-    assumes: str
+    gain: Entry | str = ""
+    cost: Entry | str = ""
+    payer: str = ""
+    other_goals: str = ""
+    assumes: str = ""
 
 
 @dataclass
@@ -76,32 +77,40 @@ def _card(row: dict[str, Any], estimates: Estimates, policies: dict[str, str]) -
     record, cell, advice = estimates.record, cell_of(row), advise(row, estimates.record)
     if cell == BASELINE:
         action, _, reason = advice.action.partition(": ")
-        return Card(advice.action, Entry(action, _capital(reason)), "", "", "", "", "")
+        return Card(advice.action, Entry(action, _capital(reason)))
     description = findings.described(cell, policies)
     if row.get("outcome") != USE:
-        return Card(advice.action, Entry(str(cell), description), *advice[1:])
-    gain = Entry(advice.gain)
-    if row["metric"] == "provider_gini" and "top_provider_share" in estimates.metrics:
-        before, after = map(words.share, estimates.means("top_provider_share")[0, [0, estimates.places[cell]]])
-        gain = Entry(f"Attention to {findings.best_served(record)} goes from {before} to {after}.", advice.gain)
-    no_payer = "No group of users clearly pays more than the others." if len(record.segments) > 1 else ""
-    cost, _, certainty = advice.cost.partition("; ")
+        return Card(advice.action, Entry(str(cell), description), Entry("", advice.gain), Entry("", advice.cost))
+    loss = -row["accuracy_change"]
+    cost = f"{loss:.1%} of {accuracy_name(record)}" if loss >= NO_LOSS else "None measured"
     return Card(
         _headline(row, record),
         Entry(f"Use {cell}", description),
-        gain,
-        Entry(f"{cost.removesuffix('.')}.", _capital(certainty)),
-        advice.payer or no_payer,
+        _gain(row, advice.gain, estimates),
+        Entry(cost, _capital(advice.cost.partition("; ")[2])),
+        findings.payer(advice, record),
         advice.other_goals,
-        advice.assumes,
+        advice.assumes and f"Assumes: {advice.assumes}",
     )
+
+
+def _gain(row: dict[str, Any], sentence: str, estimates: Estimates) -> Entry:
+    """Before and after, in the measure that is easiest to picture."""
+    top = f"of attention goes to {findings.best_served(estimates.record)}. {sentence}"
+    metric, meaning = {
+        "provider_gini": ("top_provider_share", top),
+        "apcr": ("providers_per_list", "different providers in an average list."),
+        "unfairness": ("unfairness", "of attention goes to one item when another deserves it (unfairness to items)."),
+    }[row["metric"]]
+    before, after = map(words.writer(metric), estimates.means(metric)[0, [0, estimates.places[cell_of(row)]]])
+    return Entry(f"{before} → {after}", meaning)
 
 
 def _headline(row: dict[str, Any], record: Record) -> str:
     gain, loss = abs(row["change"]), -row["accuracy_change"]
     gained = GAINS[row["metric"]].format(f"{gain:.0%}" if gain >= 0.1 else f"{gain:.1%}")
-    cost = f"{loss:.1%}" if loss >= 0.0005 else f"at most {row['least_budget']:.1%}"
-    return f"Use {cell_of(row)} to {gained}, at a cost of {cost} of {accuracy_name(record)}"
+    cost = f"at a cost of {loss:.1%}" if loss >= NO_LOSS else "with no measured loss"
+    return f"Use {cell_of(row)} to {gained}, {cost} of {accuracy_name(record)}"
 
 
 def _capital(text: str) -> str:
@@ -126,17 +135,21 @@ def decision(estimates: Estimates, choices: Choices) -> Section:
         "budget": Live([words.budget_text(budget) for budget in choices.budgets], "budget"),
         "accuracy": accuracy_name(record),
         "terms": terms(record) | {"A setting": "is a way to reorder the lists; the number is its strength."},
-        "notes": list(filter(None, [combining(estimates.run.decision), *record.policy_notes])),
+        "notes": findings.after_the_decision(estimates.run),
     }
     return Section("answer", "What to ship", "", [Template("decision", values)])
 
 
 def found(run: Run, leads: bool) -> Section | None:
-    """What the unchanged lists are like. It `leads` the page if there is nothing to decide."""
+    """What the unchanged lists are like. It `leads` the page if there is no decision and no verdict."""
     cards = findings.findings(run)
     if not cards and not leads:
         return None
     headline = cards[0].sentence.removesuffix(".") if cards else "There is little to measure without providers or truth"
     title = "The lists as they are"
-    values = {"cards": cards, "headline": headline if leads else title, "terms": terms(run.record) if leads else {}}
+    values = {
+        "cards": cards,
+        "headline": headline if leads else title,
+        "terms": {} if findings.decision_rows(run) else terms(run.record),
+    }
     return Section("findings", "Findings", "", [Template("findings", values)])

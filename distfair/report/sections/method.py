@@ -1,17 +1,25 @@
 """What an outside reader needs to check a run: its method, its inputs, what was left out, and hashes."""
 
+import hashlib
+
 from distfair.report import facts, words
 from distfair.report.parts import Entry, Section, Table, Text
 from distfair.runs.record import Record
+from distfair.runs.run import Run
+
+AUDITED_TABLES = ("summary", "gaps", "providers", "groups")
 
 
-def section(record: Record) -> Section:
+def section(run: Run) -> Section:
+    record = run.record
     parts: list = [_pairs("method", "", _method(record))]
     if record.data.accounts:
         parts.append(_inputs(record))
     if record.data.notes:
-        parts.append(_pairs("notes", "Choices made while reading", [("Note", note) for note in record.data.notes]))
-    parts.append(_pairs("hashes", "To check or repeat this run", _hashes(record)))
+        parts.append(
+            _pairs("notes", "Choices made while reading", [("Note", note) for note in facts.notes(record.data)])
+        )
+    parts.append(_pairs("hashes", "To check or repeat this run", _hashes(run)))
     return Section("method", "Method", "How this was measured", parts)
 
 
@@ -65,7 +73,8 @@ def _inputs(record: Record) -> Table:
     return Table("inputs", "What was read and left out", ["Input", "Read", "Kept", "Left out"], rows)
 
 
-def _hashes(record: Record) -> facts.Lines:
+def _hashes(run: Run) -> facts.Lines:
+    record = run.record
     took = f"{sum(record.timings.values()):.1f} s" + (f" on {record.hardware}" if record.hardware else "")
     lines = [
         ("Run", f"{record.id}, started {record.started:%Y-%m-%d %H:%M} UTC; {took}"),
@@ -73,6 +82,6 @@ def _hashes(record: Record) -> facts.Lines:
         *((f"Hash of the rows of {role}", digest) for role, digest in record.data.digests.items()),
         *((f"Hash of the {name}", digest) for name, digest in record.hashes.items()),
     ]
-    if record.kind == "audit":
-        lines += [(f"Hash of {name}", digest) for name, digest in record.files.items() if "/" not in name]
-    return lines
+    # An auditor can check these with sha256sum, and without distfair.
+    files = [f"{name}.parquet" for name in AUDITED_TABLES if record.kind == "audit" and run.has(name)]
+    return [*lines, *((f"SHA-256 of {name}", hashlib.sha256(run.folder.read(name)).hexdigest()) for name in files)]

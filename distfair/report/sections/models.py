@@ -24,7 +24,8 @@ def sections(models: Models) -> list[Section]:
         "terms": answer.terms(record),
         "cards": [_card(models, name) for name in models.names],
     }
-    metrics = words.without_repeats(models.metrics, record)
+    # Every model's unchanged lists keep wholly to its own order.
+    metrics = [metric for metric in words.without_repeats(models.metrics, record) if metric != "ndcg_quality"]
     by_metric: dict[tuple[str, str], Text] = {
         ("all", metric): measures.label(metric, record) for metric in metrics if metric in record.metrics
     }
@@ -37,7 +38,7 @@ def sections(models: Models) -> list[Section]:
         found.append(
             Section("providers", "Providers", "Accuracy against fairness to providers", [Figure("models", charts)])
         )
-    if len(segments) > 1:
+    if len(segments) > 1 and models.accuracy == "ndcg":
         more = len(segments) < len(record.segments)
         parts: list = _tables(models, "segments", "Group", by_segment)
         parts += [f"These are {len(segments)} of {len(record.segments):,} groups; comparison.parquet has all."] * more
@@ -54,13 +55,14 @@ def sections(models: Models) -> list[Section]:
 
 def _card(models: Models, name: str) -> dict:
     run, accuracy = models.runs[name], models.rows.get((name, "all", "ndcg"))
-    spread = next((each.sentence for each in findings.findings(run) if each.topic in ("Providers", "Items")), "")
+    found = (each for each in findings.findings(run) if each.topic in ("Providers", "Items"))
+    spread = next((Entry(each.sentence, " ".join(each.more)) for each in found), "")
     return {
         "name": name,
         "best": name == models.best(),
         "figure": f"{words.writer('ndcg')(accuracy['mean'])} accuracy" if accuracy else "",
         "points": {
-            "Accuracy": models.accuracy_sentence(name),
+            "Verdict": models.accuracy_sentence(name),
             "Attention": spread,
             "Who pays": models.payer_sentence(name),
         },
@@ -80,7 +82,7 @@ def _tables(models: Models, name: str, heading: str, labels: Mapping[tuple[str, 
             return mean
         moved = change(*figures(row, "change", "change_low", "change_high"), better=facts[metric].better)
         detail = moved.text + (f" ({moved.detail})" if moved.detail else "")
-        return Entry(mean, detail, moved.tone if is_clear(row) else "")
+        return Entry(mean, detail, moved.tone if is_clear(row) and metric != "unfairness" else "")
 
     note = (
         f"The small figures are the change from {models.names[0]}, with the range in which it very likely lies (95%)."

@@ -12,6 +12,10 @@ from distfair.runs.run import Run
 from distfair.runs.verdict import RuleResult, Verdict
 
 MOST_CHARTS = 4
+TERMS = {
+    "The check": "(the gate) holds each night's lists to your rules.",
+    "The baseline": "is the earlier run that it compares them with.",
+}
 OUTCOMES = {
     "passed": "The nightly check passed",
     "failed": "The nightly check failed",
@@ -21,7 +25,13 @@ OUTCOMES = {
 
 def section(run: Run, verdict: Verdict) -> Section:
     record, lines = run.record, [line.removeprefix("FAILED: ") for line in verdict.lines()]
-    values = {"failed": verdict.outcome == "failed", "headline": OUTCOMES[verdict.outcome], "lines": lines}
+    accuracy = {words.metric_name(record.accuracy_metric, record): f"is {words.accuracy_meaning(record)}."}
+    values = {
+        "terms": TERMS | accuracy,
+        "failed": verdict.outcome == "failed",
+        "headline": OUTCOMES[verdict.outcome],
+        "lines": lines,
+    }
     parts: list = [Template("verdict", values)]
     if verdict.rules:
         header: list[Text] = ["Rule", "Result", "Baseline", "This run", "Change", "Smallest drop it could catch"]
@@ -37,7 +47,11 @@ def section(run: Run, verdict: Verdict) -> Section:
 
 def _rule(rule: RuleResult, record: Record) -> list[Text]:
     write = words.writer(rule.metric)
-    weakest = f"{rule.weakest_drop:.1%} {rule.weakest_place}" if rule.weakest_drop is not None else ""
+    weakest = (
+        f"but {rule.weakest_drop:.1%} {rule.weakest_place}"
+        if rule.weakest_drop not in (None, rule.smallest_drop)
+        else ""
+    )
     return [
         Entry(words.metric_name(rule.metric, record), f"{rule.metric}: {rule.limit}"),
         Entry("Passed" if rule.passed else "Failed", rule.place, "good" if rule.passed else "bad"),

@@ -37,6 +37,11 @@ def _live(estimates: Estimates, exposure: ProviderShares, entries: Sequence[Entr
     return Live([held.get(cell, "") for cell in estimates.cells])
 
 
+def _attention(estimates: Estimates) -> list[Entry]:
+    """Headings, for a table that has other shares too."""
+    return [Entry(name, "share of attention") for name in estimates.names]
+
+
 def _concentration(estimates: Estimates, exposure: ProviderShares) -> Table:
     parts = {"The top 1%": exposure.top(0.01), "The top 10%": exposure.top(0.1)}
     parts["The bottom half"] = exposure.bottom_half()
@@ -108,16 +113,19 @@ def _movers(estimates: Estimates, exposure: ProviderShares, direction: int) -> T
 
 
 def _largest(estimates: Estimates, exposure: ProviderShares, shown: int) -> Table:
-    columns = [exposure.shares[0]]
-    header: list[Text] = ["Provider", "Rank", estimates.names[0]]
+    """What the search shows before anything is typed."""
+    search = exposure.for_search
+    columns = [search["shares"][0]]
+    attention = _attention(estimates)
+    header: list[Text] = ["Provider", "Rank", attention[0]]
     if estimates.has_settings:
-        columns.append(exposure.shares[exposure.cells.index(estimates.cells[shown])])
-        header.append(Live(estimates.names))
+        columns.append(search["shares"][shown])
+        header.append(Live(attention))
     rows: list[list[Text]] = [
-        [words.shortened(name), f"{at + 1}", *(words.share(each[at]) for each in (*columns, *exposure.sizes.values()))]
-        for at, name in enumerate(exposure.names.head(MOST_FOUND))
+        [name, f"{at + 1}", *(search["texts"][column[at]] for column in (*columns, *search["sizes"]))]
+        for at, name in enumerate(search["names"][:MOST_FOUND])
     ]
-    notes = [f"Shares of attention, ranked by the {estimates.names[0].lower()} lists."]
+    notes = ["The rank is by attention" + " in the unchanged lists" * estimates.has_settings + "."]
     if exposure.sizes:
         notes.append(SIZES_MEANING)
     if len(exposure.names) > MOST_NAMES:
@@ -145,9 +153,13 @@ def groups(estimates: Estimates) -> list[Table]:
         members = words.count(group["providers"], "provider") if group["providers"] else "items that have none"
         name = Entry(words.shortened(group["group"]), members)
         rows.append([name, *map(words.share, figures(group, *sizes)), *[entries[0], Live(entries)][:width]])
-    attention = [Entry(name, "share of attention") for name in estimates.names]
+    attention = _attention(estimates)
     header: list[Text] = ["Group", *(SIZES[name] for name in sizes), *[attention[0], Live(attention)][:width]]
-    note = SIZES_MEANING + (" A group at 1× gets as much attention as it has demand." if "demand" in sizes else "")
+    note = SIZES_MEANING + (
+        " A group at 1× gets as much attention as it has demand; in brackets is the 95% interval."
+        if "demand" in sizes
+        else ""
+    )
     if len(shown) < len(unchanged):
         note += f" These are the {len(shown)} largest of {len(unchanged):,} groups; groups.parquet has all."
     return [Table("groups", "Groups of providers", header, rows, note)] if rows else []

@@ -3,16 +3,16 @@
 import numpy as np
 import polars as pl
 
-from distfair.cells import Cell
+from distfair.cells import BASELINE, Cell
 from distfair.display.formats import TextTable
 from distfair.report import papers, words
-from distfair.report.charts import Axis, Chart, Figure, Series, numbers
+from distfair.report.charts import Axis, Chart, Figure, Number, Series, numbers
 from distfair.report.estimates import Estimates
 from distfair.report.parts import Section, Table
 from distfair.report.sections.tradeoff import by_policy, frontier
 from distfair.runs.run import Run
 
-SAMPLED_USERS, FEWEST_USERS, MOST_BOXES, MOST_CURVES, MOST_POLICIES, MOST_ROWS = 2000, 20, 10, 5, 4, 40
+SAMPLED_USERS, FEWEST_USERS, MOST_BOXES, MOST_CURVES, MOST_POLICIES, MOST_ROWS = 2000, 20, 12, 5, 4, 40
 BOXED = {
     "paper_unfairness": "paper_unfairness, by class of user",
     "paper_ndcg": "paper_ndcg, by class of user. It is not accuracy.",
@@ -21,7 +21,7 @@ BOXED = {
 QUALITIES = (0.95, 0.9, 0.8)
 PAPER_METRICS = (
     "The paper_ metrics are what the code of Borges and Stefanidis computes, and decide nothing here. paper_ndcg"
-    " ignores the order of a list, so it can rise with noise while accuracy (ndcg, in the table above) falls. Boxes"
+    " ignores the order of a list, so it can rise with noise while accuracy (ndcg) falls. Boxes"
     " span the middle half of a sample of users, and whiskers the middle 90%."
 )
 
@@ -31,8 +31,10 @@ def section(estimates: Estimates) -> Section | None:
     noisy = words.spread_over([cell for cell in estimates.cells if cell.reranker == "none"], MOST_BOXES)
     tables = [*papers.tables([run]), papers.coverage_table(run, MOST_ROWS)]
     parts: list = [part for table in tables if table for part in _split(table)]
+    if papers.their_noise(estimates.cells):
+        parts.insert(0, "In Tables 2 to 5, Unfairness and NDCG are the paper's own measures, not those shown above.")
     if len(noisy) > 1:
-        parts += [*_split(papers.noise_table(run, noisy)), PAPER_METRICS, _boxes(estimates, noisy)]
+        parts += [*_split(papers.noise_table(run, noisy)), PAPER_METRICS, _by_class(estimates, noisy)]
     optimum = _optimum(estimates)
     parts += [_lambdas(estimates), Figure("", optimum, 1, 380), *_optimum_shares(estimates), _tau(run)]
     parts = [part for part in parts if not isinstance(part, Figure) or part.charts]
@@ -43,7 +45,7 @@ def section(estimates: Estimates) -> Section | None:
     )
 
 
-def _split(table: TextTable, most: int = 6) -> list[Table]:
+def _split(table: TextTable, most: int = 7) -> list[Table]:
     """A table too wide for A4 continues below itself."""
     header, width = table.full_header, len(table.header) - 1
     step = -(-width // -(-width // most))
@@ -59,32 +61,47 @@ def _split(table: TextTable, most: int = 6) -> list[Table]:
     ]
 
 
-def _sampled_shards(run: Run) -> int:
-    shards = sum(name.startswith("users/") for name in run.record.files)
-    return min(shards, -(-SAMPLED_USERS * shards // (run.record.kept_users or run.record.data.evaluated_users)))
+def _by_class(estimates: Estimates, cells: list[Cell]) -> Figure:
+    """The paper's box plots for its own noise, then our measures for all noise."""
+    names = words.classes(estimates.record) or ["all"]
+    theirs = [BASELINE, *words.spread_over(papers.their_noise(estimates.cells), MOST_BOXES - 1)]
+    boxed = {"paper_unfairness": theirs, "paper_ndcg": theirs, "unfairness": cells}
+    boxed = {metric: shown for metric, shown in boxed.items() if metric in estimates.metrics and len(shown) > 1}
+    charts = []
 
+    def across(shown: list[Cell]) -> tuple[Axis, list[int], list[list[Number]]]:
+        """The axis, the cells' places in the run, and each class's places on the axis."""
+        x = [numbers(np.arange(len(shown)) + 0.24 * (at - (len(names) - 1) / 2)) for at in range(len(names))]
+        return Axis("noise", names=list(map(words.noise_name, shown))), [estimates.places[cell] for cell in shown], x
 
-def _boxes(estimates: Estimates, cells: list[Cell]) -> Figure:
-    run, charts = estimates.run, []
-    metrics = [metric for metric in BOXED if metric in estimates.metrics]
-    if not (shards := _sampled_shards(run)):
-        return Figure("classes", [])
-    # A shard has each user's cells in consecutive rows.
-    width, places = len(estimates.cells), [estimates.places[cell] for cell in cells]
-    rows = run.scan_users(shards).select("class", *metrics).head(SAMPLED_USERS * width).collect()
-    labels = rows["class"].gather_every(width).fill_null("all").to_numpy()
-    names = [name for name in words.classes(run.record) or ["all"] if (labels == name).sum() >= FEWEST_USERS]
-    for metric in metrics if names else ():
-        values, series = rows[metric].to_numpy().reshape(-1, width)[:, places], []
-        for colour, name in enumerate(names):
-            known = values[(labels == name) & ~np.isnan(values).any(1)]
+    for metric, by_class in _sampled(estimates.run, list(boxed), names).items():
+        (axis, places, x), series = across(boxed[metric]), []
+        for at, values in enumerate(by_class):
+            known = values[~np.isnan(values[:, places]).any(1)][:, places]
             if len(known) >= FEWEST_USERS:
                 median, *spread = map(numbers, np.percentile(known, [50, 5, 25, 75, 95], axis=0))
-                x = numbers(np.arange(len(cells)) + 0.24 * (colour - (len(names) - 1) / 2))
-                series.append(Series(name, x, median, "boxes", colour, spread=spread))
-        noises = Axis("noise", names=[words.noise_name(cell) for cell in cells])
-        charts.append(Chart(BOXED[metric], noises, Axis(metric), series))
+                series.append(Series(names[at], x[at], median, "boxes", at, spread=spread))
+        charts += [Chart(BOXED[metric], axis, Axis(metric), series)] if series else []
+    (axis, places, x), accuracy, series = across(cells), estimates.record.accuracy_metric, []
+    for at, name in enumerate(names):
+        mean, *spread = map(numbers, estimates.means(accuracy, name)[:, places])
+        series.append(Series(name, x[at], mean, "dots", at, spread=spread))
+    charts.append(Chart(f"Accuracy ({accuracy}), by class of user, with 95% intervals", axis, Axis(accuracy), series))
     return Figure("classes", charts, 1, 280)
+
+
+def _sampled(run: Run, metrics: list[str], classes: list[str]) -> dict[str, list[np.ndarray]]:
+    """For each metric and class, [users, cells], from the first shards."""
+    stored = sum(name.startswith("users/") for name in run.record.files)
+    if not stored or not metrics:
+        return {}
+    shards = -(-SAMPLED_USERS * stored // (run.record.kept_users or run.record.data.evaluated_users))
+    # A shard has each user's cells in consecutive rows.
+    width = len(run.record.cells)
+    rows = run.scan_users(shards).select("class", *metrics).head(SAMPLED_USERS * width).collect()
+    labels = rows["class"].gather_every(width).cast(pl.String).fill_null("all").to_numpy()
+    members = [(labels == name) | (name == "all") for name in classes]
+    return {metric: [rows[metric].to_numpy().reshape(-1, width)[each] for each in members] for metric in metrics}
 
 
 def _lambdas(estimates: Estimates) -> Figure:

@@ -2,17 +2,14 @@
 
 import math
 
-import polars as pl
-
-from distfair.display.formats import percent
-from distfair.report import words
-from distfair.report.charts import Axis, Chart, Figure, Number, Series, numbers
+from distfair.report import findings, words
+from distfair.report.charts import Axis, Chart, Colour, Figure, Number, Series, Style, numbers
 from distfair.report.estimates import Estimates, figures
 from distfair.report.parts import Entry, Live, Section, Table, Template, Text
 
 PLOTTED = ("provider_gini", "apcr", "unfairness", "top_provider_share", "item_gini", "catalog_coverage", "popularity")
 LISTED = ("provider_gini", "top_provider_share", "providers_per_list", "unfairness", "catalog_coverage")
-MOST_QUOTAS = 8
+MOST_BOUNDS = 8
 
 
 def section(estimates: Estimates, first_metric: str, policies: dict[str, str]) -> Section:
@@ -33,9 +30,9 @@ def section(estimates: Estimates, first_metric: str, policies: dict[str, str]) -
 def by_policy(estimates: Estimates, x: list[Number], y: list[Number]) -> list[Series]:
     """A line for each policy alone, from the unchanged lists outwards, and a speck for each combination."""
 
-    def series(name: str, places: list[int], *look: object) -> Series:
-        points = ([values[at] for at in places] for values in (x, y))
-        return Series(name, *points, *look, [estimates.names[at] for at in places], places)  # type: ignore[arg-type]
+    def series(name: str, places: list[int], style: Style, colour: Colour) -> Series:
+        labels = [estimates.names[at] for at in places]
+        return Series(name, [x[at] for at in places], [y[at] for at in places], style, colour, labels, places)
 
     alone: dict[str, list[int]] = {}
     mixed = []
@@ -57,9 +54,9 @@ def frontier(estimates: Estimates, metric: str) -> Chart:
     shown = "providers_per_list" if metric == "apcr" and "providers_per_list" in estimates.metrics else metric
     name = words.metric_name(shown, record)
     return Chart(
-        f"{name} ({record.metrics[shown].better} is better)",
+        name,
         Axis(f"{words.metric_name(record.accuracy_metric, record)} lost", percent=True),
-        Axis(name, percent=shown in words.SHARES),
+        Axis(f"{name} ({record.metrics[shown].better} is better)", percent=shown in words.SHARES),
         by_policy(estimates, [0, *lost[1:]], numbers(estimates.means(shown)[0])),
         record.budget,
         estimates.places[estimates.decided_for(metric)],
@@ -88,29 +85,26 @@ def _fits(estimates: Estimates) -> list[Table]:
         values = [figures(found[at], column)[0] if at in found else math.nan for at in range(len(estimates.cells))]
         return Live([words.share(value) for value in values])
 
-    gap = Entry("At most this much better is possible", "The duality gap, as a share of the unchanged lists' worth.")
-    kept = Entry("Of the gain, this much holds for new users", "Fitted on half of the users, and tried on the others.")
+    gap = Entry("No policy at all could do better by more than", "The duality gap, on the setting's own objective.")
+    kept = Entry("The part of its gain that holds for new users", "Tuned on half of the users, tried on the others.")
     rows: list[list[Text]] = [[gap, follows("duality_gap")], [kept, follows("carry_over")]]
-    note = "Only for a policy that is fitted across users."
+    note = "These exist only for a policy that is tuned on all users together."
     return [Table("fit", "How far the setting can be trusted", ["", Live(estimates.names)], rows, note)]
 
 
 def _quotas(estimates: Estimates) -> list[Table]:
-    """At each quota's full strength, the bounds that it misses by most first."""
     if not estimates.run.has("quotas"):
         return []
-    quotas = estimates.with_places(estimates.run.table("quotas")).filter(
-        pl.col("noise") == "none", pl.col("lambda") == pl.max("lambda").over("reranker")
-    )
-    ranked = quotas.sort("setting", "met", -(pl.col("target") - pl.col("exposure")).abs(), "group")
-    shown = ranked.group_by("setting", maintain_order=True).head(MOST_QUOTAS)
+    quotas = estimates.with_places(findings.full_quotas(estimates.run))
+    shown = quotas.group_by("setting", maintain_order=True).head(MOST_BOUNDS)
+    [costs] = estimates.change_entries(estimates.record.accuracy_metric, ["all"])
     rows: list[list[Text]] = [
         [
             Entry(words.shortened(row["group"]), estimates.names[row["setting"]]),
             f"{'at least' if row['bound'] == 'floor' else 'at most'} {words.share(row['target'])}",
             *map(words.share, figures(row, "before", "exposure")),
             Entry("Met", tone="good") if row["met"] else Entry("Not met", tone="bad"),
-            percent(estimates.changes(estimates.record.accuracy_metric)[0, row["setting"]]),
+            costs[row["setting"]],
         ]
         for row in shown.iter_rows(named=True)
     ]

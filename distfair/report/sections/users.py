@@ -58,7 +58,7 @@ def _gaps(estimates: Estimates, metric: str) -> Table | None:
 
     def row(gap: dict) -> list[Text]:
         mean, others, size, low, high, p = figures(gap, "mean", "others", "gap", "gap_low", "gap_high", "p")
-        finding = Entry("Too close to call")
+        finding = Entry("No clear gap")
         if p < SIGNIFICANT:
             adjusted = gap["adjusted_gap"]
             detail = "" if adjusted is None else f"{signed(adjusted)} among equally active users"
@@ -70,6 +70,6 @@ def _gaps(estimates: Estimates, metric: str) -> Table | None:
     note += " A finding is stricter, since among many comparisons some gaps arise by chance."
     if len(shown) < len(gaps):
         note += f" These are the {len(shown)} clearest of {len(gaps):,} gaps; gaps.parquet has all."
-    title = f"Each group's accuracy against everyone else's, in the {estimates.names[0].lower()} lists"
+    title = "Each group's accuracy against everyone else's" + ", in the unchanged lists" * estimates.has_settings
     header: list[Text] = ["Group", "Its accuracy", "Everyone else", "Gap", "Finding"]
     return Table("gaps", title, header, list(map(row, shown.iter_rows(named=True))), note) if len(shown) else None

@@ -2,6 +2,7 @@
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "star", "hexagon"];
 const inView = new Set();
 const drawnAs = new Map();
+let plotlySource;
 
 // Plotly reads tags in its texts.
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -34,7 +35,7 @@ function traceOf(series, chart) {
     line: { color, width: series.style === "dashed" ? 1 : 2, dash: series.style === "dashed" ? "dash" : "solid" },
     marker: {
       color,
-      size: { dots: 11, specks: 4 }[series.style] ?? 6,
+      size: { dots: low ? 7 : 11, specks: 5 }[series.style] ?? 7,
       symbol: numbered ? SYMBOLS[series.colour % SYMBOLS.length] : "circle",
     },
     error_y: low && { type: "data", array: away(high), arrayminus: away(low), color, thickness: 1, width: 0 },
@@ -45,7 +46,8 @@ function traceOf(series, chart) {
 }
 
 function axisOf(axis, room) {
-  const step = Math.ceil((axis.names.length * 8 * Math.max(0, ...axis.names.map((name) => name.length))) / room / 2);
+  // Plotly slants names that do not fit, and even slanted ones need some room each.
+  const step = Math.ceil((axis.names.length * (axis.names.length > 12 ? 56 : 16)) / room);
   const places = [...axis.names.keys()].filter((at) => at % step === 0);
   return {
     title: { text: asText(axis.title), standoff: 8 },
@@ -101,6 +103,8 @@ function draw(element) {
   const chart = nearBudget(choices.find((each) => each.metric === state.measure) ?? choices[0]);
   const key = JSON.stringify([state, element.clientWidth, themed("ink")]);
   if (!element.clientWidth || drawnAs.get(element) === key) return;
+  // Starting Plotly takes half a second, which would hold up the controls if the page did it first.
+  if (!window.Plotly) add(document.head, "script", "", plotlySource);
   const layout = {
     width: element.clientWidth,
     height: element.clientHeight,
@@ -129,7 +133,8 @@ function drawCharts() {
   inView.forEach(draw);
 }
 
-function watchCharts() {
+function watchCharts(source) {
+  plotlySource = source;
   const watcher = new IntersectionObserver((changes) => {
     for (const { target, isIntersecting } of changes) isIntersecting ? inView.add(target) : inView.delete(target);
     drawCharts();

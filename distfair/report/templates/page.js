@@ -67,7 +67,7 @@ function findProviders() {
     const exact = (at) => providers.plain[at] === wanted;
     found = found.filter((at) => providers.plain[at].includes(wanted)).sort((a, b) => exact(b) - exact(a));
   }
-  const labels = all("#found th[scope=col]").map((cell) => cell.textContent);
+  const labels = all("#found th[scope=col]").map((cell) => cell.firstChild.textContent);
   const columns = [providers.shares[0], ...(byId("setting") ? [providers.shares[state.setting]] : []), ...providers.sizes];
   const body = document.querySelector("#found tbody");
   body.replaceChildren();
@@ -77,7 +77,7 @@ function findProviders() {
     const texts = [(at + 1).toLocaleString("en"), ...columns.map((column) => providers.texts[column?.[at]] ?? "–")];
     texts.forEach((text, column) => (add(row, "td", "", text).dataset.label = labels[column + 1]));
   }
-  const matches = `${found.length.toLocaleString("en")} ${found.length === 1 ? "matches" : "match"}`;
+  const matches = `${found.length.toLocaleString("en")} found`;
   byId("search-count").textContent = wanted ? matches + (found.length > MOST_FOUND ? `; the first ${MOST_FOUND} are shown` : "") : "";
 }
 
@@ -135,8 +135,7 @@ async function start() {
   connect();
   show();
   root.classList.add("ready");
-  add(document.head, "script", "", await unpack("plotly"));
-  watchCharts();
+  watchCharts(await unpack("plotly"));
 }
 
 root.classList.add("scripted");
