@@ -41,8 +41,8 @@ class Session:
     What is given here replaces the `cluster` settings of each call; the rest stay the call's own.
 
     Example:
-        with distfair.Session(workers=4):
-            runs = [distfair.run(job) for job in ("a.yaml", "b.yaml")]
+        with distfair.Session():
+            results = [distfair.evaluate("scores.csv", truth="truth.csv", k=k) for k in (5, 10)]
     """
 
     def __init__(

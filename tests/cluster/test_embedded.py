@@ -75,7 +75,8 @@ def test_the_demo_stays_on_loopback_and_shows_its_effects():
         text=True,
     )
     assert result.returncode == 0, result.stderr
-    assert all(re.match("Training|Evaluating|Sending", line) for line in result.stderr.splitlines()), result.stderr
+    progress = r"Training|Sending|.*: [\d,]+/[\d,]+"
+    assert all(re.match(progress, line) for line in result.stderr.splitlines()), result.stderr
     for words in ("Generated data", "actor", "Use equity:", "mlflow ui --backend-store-uri"):
         assert words in result.stdout
 

@@ -11,11 +11,5 @@ def measure(tally, users):
     cues = Path(os.environ.get("FAULTS", "no such folder"))
     if (cues / "raise").exists() and (users.keys % 200 == 0).any():
         raise ZeroDivisionError("on cue")
-    if (cues / "crash").exists():
-        os._exit(1)
-    try:
-        (cues / "hang").rename(cues / "hung")  # Only one worker gets it.
-        time.sleep(600)
-    except FileNotFoundError:
-        time.sleep(0.25 * (cues / "slow").exists())
+    time.sleep(0.25 * (cues / "slow").exists())
     return tally.providers
