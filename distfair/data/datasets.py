@@ -136,7 +136,6 @@ def _rules(
         naming or tuple(map(vectors_of, inputs.models)),
         ("lists",) if "lists" in tables else scored,
         data.unlisted == "skip",
-        "of items unknown to the model (held out)",
         ScoreReader.of(own_scores, tables[own_scores], call.drops_history) if own_scores in tables else None,
         ListReader.of(tables["lists"], call.lists_role == "served") if "lists" in tables else None,
         own_vectors if own_vectors in tables else None,

@@ -27,6 +27,7 @@ from distfair.splits.by_users import DROPPED, TEST, TRAINING
 
 # The name under which users, and not rows, are counted.
 PEOPLE = "held-out users"
+UNKNOWN, LEFT_OUT = "of items unknown to the model (held out)", "of users who are not evaluated"
 EXAMPLES = 5
 
 
@@ -42,11 +43,16 @@ class Rules:
     naming: tuple[str, ...]  # a user in any of these tables belongs to the population
     listing: tuple[str, ...]  # a user who is not in all of these has no list
     skips_unlisted: bool
-    unknown_reason: str
     scores: ScoreReader | None = None
     lists: ListReader | None = None
     vectors: str | None = None
     attributes: AttributeReader | None = None
+
+    @property
+    def read_for_each_user(self) -> list[str]:
+        """The tables, beyond history and truth, that the evaluated users' rows are taken from."""
+        names = self.scores and self.scores.name, self.lists and "lists", self.vectors, self.attributes and "users"
+        return [name for name in names if name]
 
 
 @dataclass
@@ -103,7 +109,7 @@ class SelectUsers(BucketStage[Selected]):
             return None, found
         if len(kept) < len(bucket):
             self._count_left_out(bucket, truth, test, kept, found)
-            tables = {name: rows[kept] for name, rows in bucket.tables.items() if name in self._still_needed()}
+            tables = {name: rows[kept] for name, rows in bucket.tables.items() if name in self.rules.read_for_each_user}
             bucket = Bucket(bucket.number, bucket.keys[kept], bucket.id_bytes[kept], tables)
             history, truth = history[kept], truth[kept]
         try:
@@ -111,16 +117,6 @@ class SelectUsers(BucketStage[Selected]):
         except Offender as bad:
             user, item = bucket.ids[bad.user].as_py(), self.rules.items[bad.item]
             raise InputError(bad.problem.replace("{user}", repr(user)).replace("{item}", repr(item))) from None
-
-    def _still_needed(self) -> list[str]:
-        rules = self.rules
-        wanted = (
-            rules.scores and rules.scores.name,
-            rules.lists and "lists",
-            rules.vectors,
-            rules.attributes and "users",
-        )
-        return [name for name in wanted if name]
 
     def _source_of(self, role: str) -> str:
         """The table that the history or the truth came from."""
@@ -138,7 +134,7 @@ class SelectUsers(BucketStage[Selected]):
             if rules.columns is not None:
                 before, parts[at] = parts[at], pairs.renumbered(parts[at], rules.columns, len(rules.items))
                 lost = (before.sizes - parts[at].sizes)[test].sum()
-                found.dropped[self._source_of(role), rules.unknown_reason] += int(lost)
+                found.dropped[self._source_of(role), UNKNOWN] += int(lost)
         history, truth = parts
         repeats = pairs.also_in(UserRows.of_matrix(truth), history)
         found.dropped[self._source_of("truth"), "repeating the history"] += int(repeats.sum())
@@ -180,11 +176,9 @@ class SelectUsers(BucketStage[Selected]):
     def _count_left_out(self, bucket: Bucket, truth: CSR, test: np.ndarray, kept: np.ndarray, found: Selected) -> None:
         others = np.ones(len(bucket), bool)
         others[kept] = False
-        found.dropped[self._source_of("truth"), "of users who are not evaluated"] += int(
-            truth.sizes[others & test].sum()
-        )
-        for name in self._still_needed():
-            found.dropped[name, "of users who are not evaluated"] += int(bucket.tables[name].sizes[others].sum())
+        found.dropped[self._source_of("truth"), LEFT_OUT] += int(truth.sizes[others & test].sum())
+        for name in self.rules.read_for_each_user:
+            found.dropped[name, LEFT_OUT] += int(bucket.tables[name].sizes[others].sum())
 
     def _arrays(self, bucket: Bucket, history: CSR, truth: CSR, found: Selected) -> Arrays:
         rules = self.rules
@@ -201,12 +195,9 @@ class SelectUsers(BucketStage[Selected]):
             arrays["attributes"] = rules.attributes(bucket.tables["users"], found.dropped)
             found.by_value.update(rules.attributes.counts(arrays["attributes"]))
         has_list = self._add_model_rows(arrays, bucket, history, found)
-        found.totals.update(
-            {"history": len(history.columns), "truth": len(truth.columns), "listed": int(has_list.sum())}
-        )
-        found.by_history_size.update(
-            dict(zip(*map(np.ndarray.tolist, np.unique(history.sizes, return_counts=True)), strict=True))
-        )
+        found.totals.update(history=len(history.columns), truth=len(truth.columns), listed=int(has_list.sum()))
+        sizes, users = np.unique(history.sizes, return_counts=True)
+        found.by_history_size.update(dict(zip(sizes.tolist(), users.tolist(), strict=True)))
         found.demand = np.bincount(truth.columns, minlength=truth.width)
         return arrays
 

@@ -44,7 +44,8 @@ def load_job(job: JobLike, overrides: Mapping[str, Any] | None = None) -> Job:
         content, origin, base = {"name": name, "data": {"interactions": os.fspath(job)}}, "job", Path()
     for key, value in (overrides or {}).items():
         content = _with_value(content, key.split("."), value, key)
-    return validate(Job, content, origin, base)
+    typed = all(isinstance(value, str | float | int | os.PathLike | None) for value in (overrides or {}).values())
+    return validate(Job, content, origin, base, from_file=origin != "job" and typed)
 
 
 def overrides_of(
@@ -79,23 +80,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def validate(schema: type[Schema], content: Mapping[str, Any], origin: str, base: Path) -> Schema:
-    from_file = origin.lower().endswith(JOB_SUFFIXES) and _is_plain(content)
+def validate(
+    schema: type[Schema], content: Mapping[str, Any], origin: str, base: Path, from_file: bool = False
+) -> Schema:
+    """In a file, a mapping is always settings. In Python it may also be a table."""
     try:
         return schema.model_validate(content, context={"base": base, "from_file": from_file})
     except ValidationError as error:
         raise InputError(redact(f"{origin}: {_explain(error, schema, content)}")) from None
-
-
-def _is_plain(value: Any) -> bool:
-    """Whether YAML could have written it. Python may have put a frame or a dictionary of ids into a file's job."""
-    if isinstance(value, Mapping):
-        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
-    return (
-        all(map(_is_plain, value))
-        if isinstance(value, list)
-        else isinstance(value, str | float | int | os.PathLike | None)
-    )
 
 
 class _Loader(yaml.SafeLoader):

@@ -24,20 +24,24 @@ SAVING_SHARE = 0.02
 
 
 def complete(run: Run, evaluations: Mapping[str, Evaluation], check_lock: Callable[[], None]) -> None:
-    if run.record.kind != "models":
-        [evaluation] = evaluations.values()
-        _complete_one(run, evaluation, check_lock)
-        return
+    if run.record.models:
+        _complete_models(run, evaluations, check_lock)
+    else:
+        _complete_one(run, evaluations[""], check_lock)
+
+
+def _complete_models(run: Run, evaluations: Mapping[str, Evaluation], check_lock: Callable[[], None]) -> None:
+    record, runs = run.record, {}
     with _recording_status(run):
-        runs = {}
         for name, evaluation in evaluations.items():
-            runs[name] = recording.start_or_resume(run.folder / f"models/{name}", evaluation.job, {"": evaluation})
-            _complete_one(runs[name], evaluation, check_lock)
-            write_page(runs[name])
+            own = runs[name] = recording.start_or_resume(
+                run.folder / f"models/{name}", evaluation.job, {"": evaluation}
+            )
+            _complete_one(own, evaluation, check_lock)
+            write_page(own)
         write_tables(run, {"comparison": compare_models(runs)})
-        steps = dict.fromkeys(step for each in runs.values() for step in each.record.timings)
-        run.record.timings = {step: sum(each.record.timings.get(step, 0) for each in runs.values()) for step in steps}
-        run.record.hardware, run.record.finished = runs[name].record.hardware, run.record.finished or datetime.now(UTC)
+        record.timings = {step: sum(each.record.timings[step] for each in runs.values()) for step in own.record.timings}
+        record.hardware, record.finished = own.record.hardware, record.finished or datetime.now(UTC)
 
 
 def _complete_one(run: Run, evaluation: Evaluation, check_lock: Callable[[], None]) -> None:
@@ -48,48 +52,48 @@ def _complete_one(run: Run, evaluation: Evaluation, check_lock: Callable[[], Non
         return
     with _recording_status(run):
         with timed(record.timings, "prices"):
-            evaluation, fitted = (evaluation, None) if evaluation.plan.given_lists else evaluation.fitted()
+            evaluation, fitted = evaluation.fitted()
         if record.finished and all(name.startswith("users/") for name in damaged):
-            record.files |= _evaluate(
-                run, evaluation, Progress(tuple(range(evaluation.shard_count))), damaged, check_lock
-            ).files
+            _restore_shards(run, evaluation, damaged)
             return
-        record.finished, record.files = None, {}
+        record.finished, record.files, record.policy_notes = None, {}, fitted.notes
         with timed(record.timings, "evaluate"):
-            progress = Progress.load(folder, record.hashes["evaluation"])
-            if progress.shards:
-                console.note(f"Resuming: {len(progress.shards):,} of {evaluation.shard_count:,} shards are done.")
-            progress = _evaluate(
-                run, evaluation, progress, damaged_files(folder, progress.files, evaluation.session), check_lock
-            )
-        assert progress.totals
+            progress = _evaluate(run, evaluation, check_lock)
         with timed(record.timings, "summarise"), _saving_on_failure(run, lambda: progress):
-            record.policy_notes = fitted.notes if fitted else []
-            tables = {**run_tables(evaluation, progress.totals, record), **(fitted.tables if fitted else {})}
+            assert progress.totals
+            tables = run_tables(evaluation, progress.totals, record)
             check_lock()
-            record.files = dict(sorted(progress.files.items())) | {
-                POPULATION_FILE: write_population(evaluation, folder)
-            }
-            write_tables(run, tables)
+            record.files = dict(sorted(progress.files.items()))
+            record.files[POPULATION_FILE] = write_population(evaluation, folder)
+            write_tables(run, {**tables, **fitted.tables})
         record.finished = datetime.now(UTC)
     _tidy(run)
 
 
-def _evaluate(
-    run: Run, evaluation: Evaluation, progress: Progress, damaged: set[str], check_lock: Callable[[], None]
-) -> Progress:
+def _evaluate(run: Run, evaluation: Evaluation, check_lock: Callable[[], None]) -> Progress:
     """The shards that are not done, and those whose file has been damaged since."""
-    stage, session, next_save = MeasureIntoFolder(evaluation, run.folder, progress.shards), evaluation.session, 0.0
+    session, identity, next_save = evaluation.session, run.record.hashes["evaluation"], 0.0
+    progress = Progress.load(run.folder, identity)
+    damaged = damaged_files(run.folder, progress.files, session)
+    stage = MeasureIntoFolder(evaluation, run.folder, progress.shards)
     tasks = [number for number in stage.tasks if number not in stage.counted or shard_file(number) in damaged]
-    seconds, resumable = evaluation.estimate.core_seconds * len(tasks) / len(stage.tasks), not run.record.finished
-    with _saving_on_failure(run, lambda: progress if resumable else Progress()):
+    if progress.shards:
+        console.note(f"Resuming: {len(stage.tasks) - len(tasks):,} of {len(stage.tasks):,} shards are done.")
+    seconds = evaluation.estimate.core_seconds * len(tasks) / len(stage.tasks)
+    with _saving_on_failure(run, lambda: progress):
         for _, done in session.map(stage, tasks, core_seconds=seconds):
             check_lock()
             progress, run.record.hardware = progress.add(done), session.hardware
-            if resumable and (start := time.monotonic()) >= next_save and len(progress.shards) < len(stage.tasks):
-                progress.save(run.folder, run.record.hashes["evaluation"])
+            if (start := time.monotonic()) >= next_save and len(progress.shards) < len(stage.tasks):
+                progress.save(run.folder, identity)
                 next_save = start + (time.monotonic() - start) / SAVING_SHARE
     return progress
+
+
+def _restore_shards(run: Run, evaluation: Evaluation, damaged: set[str]) -> None:
+    stage = MeasureIntoFolder(evaluation, run.folder, counted=range(evaluation.shard_count))
+    for _, done in evaluation.session.map(stage, [number for number in stage.tasks if shard_file(number) in damaged]):
+        run.record.files |= done.files
 
 
 @contextmanager
@@ -97,8 +101,7 @@ def _saving_on_failure(run: Run, progress: Callable[[], Progress]) -> Iterator[N
     try:
         yield
     except BaseException:
-        if not run.record.finished:
-            run.record.files = {}
+        run.record.files = {}
         with suppress(OSError):
             progress().save(run.folder, run.record.hashes["evaluation"])
         raise

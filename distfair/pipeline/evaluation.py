@@ -12,6 +12,7 @@ from distfair.cells import Cell
 from distfair.compute import hardware
 from distfair.data.datasets import Dataset
 from distfair.data.inputs import Call
+from distfair.data.pieces import CHOSEN
 from distfair.engine.inputs import Plan
 from distfair.engine.sources import CandidateSource, Traits
 from distfair.errors import InputError
@@ -66,11 +67,9 @@ class Evaluation:
     def hashes(self) -> dict[str, str]:
         """Of the data, of the model, and of everything that decides the numbers."""
         job, facts = self.job, self.dataset.facts
-        own_tables = [
-            value for role, value in facts.digests.items() if role.startswith(("scores", "embeddings", "lists"))
-        ]
         model = self.model.digest_on(self.dataset.shards.first(DIGEST_USERS))
-        model = digest(model, own_tables) if own_tables else model
+        if own_tables := [value for role, value in facts.digests.items() if role not in (*CHOSEN, "users")]:
+            model = digest(model, own_tables)  # Scores, lists or users' embeddings.
         settings = job.model_dump(mode="json", include={"seed", "evaluate", "sweep"}), job.cluster.shard_users
         # Dated files that repeat an earlier night's are a new night all the same, which the gate must see.
         others = self.plan.metric_names, code_digest(job), self.session.device(), facts.dated and tonight()
@@ -79,6 +78,8 @@ class Evaluation:
 
     def fitted(self) -> tuple["Evaluation", Fitted]:
         """With the prices of the policies that work across users."""
+        if self.plan.given_lists:
+            return self, Fitted(self.plan, {}, [])
         data, owned = self.dataset, self.dataset.ownership
         arguments = data.catalogue, data.shards, self.session, owned.names, data.items, owned.groups, data.demand
         fitted = fit_prices(self.plan, self.model.source, *arguments)

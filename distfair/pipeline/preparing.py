@@ -1,6 +1,5 @@
 """From a job to its models, as far as they need no training, and to the data that each is evaluated on."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ def prepared_for(
 ) -> Iterator[dict[str, Prepared]]:
     """By the model's name. The prepared data last as long as the block."""
     jobs = job.by_model()
-    models = {name: _load(each) for name, each in jobs.items()}
+    models = {name: _load(each, session) for name, each in jobs.items()}
     metrics = [metric for name, model in models.items() for metric in _check(jobs[name], model, cells)]
     series.check(job, [*metrics, *across_lists.METRICS])
     session.warm_up(imports=["distfair.pipeline.shard_stage", "distfair.data.selection"])
@@ -55,22 +54,23 @@ def prepared_for(
     described = {name: _inputs_of(jobs[name], model) for name, model in models.items()}
     sample = None if job.evaluate.users == "all" else job.evaluate.users
     with read_inputs(data, job.seed, described, session, runs, call) as inputs:
-        datasets = {name: dataset_for(inputs, name, sample, {*OWN_COLUMNS, *metrics}) for name in jobs}
-        yield {
-            name: Prepared(jobs[name], inputs, models[name], each, _segments(job, each))
-            for name, each in datasets.items()
-        }
+        prepared = {}
+        for name, model in models.items():
+            dataset = dataset_for(inputs, name, sample, {*OWN_COLUMNS, *metrics})
+            min_size = data.users.min_size if data.users else 1
+            segments = Segments(dataset.users_by_history_size, dataset.users_by_value, min_size)
+            prepared[name] = Prepared(jobs[name], inputs, model, dataset, segments)
+        yield prepared
 
 
-def _load(job: Job) -> Model | None:
+def _load(job: Job, session: Session) -> Model | None:
     if job.data.served and not job.model.scores:
         path = job.data.served.path
         label = redact_uri(path) if isinstance(path, str) else "the lists frame"
         return Model(ModelFacts(kind="served lists", origin="scores", location=label), None, GivenScores(), "", label)
-    if not job.model.in_mlflow:
-        return load_model(job.model)
-    with tempfile.TemporaryDirectory(prefix="distfair-model-") as downloads:
-        return load_model(job.model, store.download(job, str(job.model.path), downloads))
+    if job.model.in_mlflow:
+        return load_model(job.model, store.download(job, str(job.model.path), session.temporary_folder()))
+    return load_model(job.model)
 
 
 def _check(job: Job, model: Model | None, cells: Sequence[Cell] | None) -> list[str]:
@@ -81,9 +81,3 @@ def _inputs_of(job: Job, model: Model | None) -> ModelInputs:
     if model is None:
         return ModelInputs("the training data", trained=True)
     return ModelInputs(model.label, job.model.scores, model.user_vectors, model.items)
-
-
-def _segments(job: Job, dataset: Dataset) -> Segments:
-    return Segments(
-        dataset.users_by_history_size, dataset.users_by_value, job.data.users.min_size if job.data.users else 1
-    )

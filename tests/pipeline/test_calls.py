@@ -1,0 +1,46 @@
+"""A call leaves its caller as it was, and a run leaves no secret behind."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import distfair
+from tests.support.processes import environment
+
+
+def caller():
+    loggers = {name: logging.getLogger(name).level for name in ("", "mlflow", "alembic", "urllib3", "ray", "pooch")}
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    return dict(os.environ), loggers, handlers, torch.get_num_threads(), torch.get_float32_matmul_precision()
+
+
+def test_a_tracked_run_leaves_the_environment_threads_and_loggers_as_they_were(project):
+    before = caller()
+    result = distfair.run(project.job(model={"kind": "wrmf", "iterations": 1}, sweep={}), track=True)
+    distfair.evaluate(distfair.recommend(project.job(), "none"), truth=project.truth)
+    assert result.mlflow_run and caller() == before
+
+
+@pytest.mark.parametrize(
+    "uri", ["postgresql://me:hu#s?h'hush@127.0.0.1:1/db", "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhush"]
+)
+def test_no_password_reaches_the_run_folder(project, uri):
+    result = distfair.run(project.job(sweep={}, tracking={"uri": uri}), out="run")
+    assert "***" in json.loads(result.folder.read("run.json"))["job"]["tracking"]["uri"]
+    assert not [path for path in Path("run").rglob("*.*") if b"hush" in path.read_bytes()]
+
+
+def test_a_dry_run_checks_the_gate_and_leaves_no_temporary_file(project, cli, tmp_path):
+    result = cli("run", project.job_file(gate={"rules": [{"metric": "ndgc", "min": 0}]}), "--dry-run")
+    assert result.returncode == 2 and "'ndgc' is unknown" in result.stderr
+    (tmp_path / "tmp").mkdir()
+    settings = environment(DISTFAIR_PREPARE_ON_DISK="1", TMPDIR=str(tmp_path / "tmp"))
+    subprocess.run([sys.executable, "-m", "distfair", "run", project.job_file(), "--dry-run"], env=settings, check=True)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["job.yaml", "tmp"]
