@@ -148,15 +148,18 @@ class Evaluator:
 
     def _batch_sizes(self, candidates: int) -> tuple[int, int]:
         """How many users are scored at once, and how many are evaluated at once."""
-        scoring_bytes = self.traits.bytes_per_user
-        batch_bytes = bytes_per_user(self.plan, self.traits, len(self.items.keys), candidates)
+        items = len(self.items.keys)
+        scoring_bytes = max(self.traits.bytes_per_user, 8 * items) if self.traits.whole_catalogue else 0
+        batch_bytes = bytes_per_user(self.plan, self.traits, items, candidates)
         if self.device.type == "cuda":
             users = _power_of_two(min(self.most_users, int(self.gpu_bytes / (scoring_bytes + batch_bytes))))
             return users, users
         batch_users = _power_of_two(min(self.most_users, CPU_BATCH_BYTES // batch_bytes))
         if not scoring_bytes:
             return batch_users, batch_users
-        scoring_users = _power_of_two(min(CPU_SCORING_USERS, CPU_SCORING_BYTES // scoring_bytes))
+        # A fused source never holds the catalogue's scores, unless a re-ranker asks for them.
+        held = 8 * candidates if self.traits.fused and not self.reaching else scoring_bytes
+        scoring_users = _power_of_two(min(CPU_SCORING_USERS, CPU_SCORING_BYTES // held))
         return scoring_users, min(scoring_users, batch_users)
 
     @contextmanager
@@ -197,7 +200,7 @@ def _repeated(found: ListRows, rounds: int) -> Iterator[ListRows]:
 
 def _check_versions(plan: Plan) -> None:
     for key, version in plan.versions.items():
-        if plugins.code_version(plan.parts.get(key, key[1])) != version:
+        if plugins.code_version(plan.parts[key]) != version:
             raise InputError(
                 f"{key[1]}: its code on a worker is not the code that the run started with."
                 " If you edited it, import it afresh and run again; else install the same version on every worker."

@@ -11,6 +11,7 @@ from distfair import components
 from distfair.cells import BASELINE, Cell
 from distfair.components import Family
 from distfair.compute.sparse import CSR, entries_of
+from distfair.engine.plugins import NamedPart
 
 Gain = Literal["binary", "rating", "exponential"]
 
@@ -28,7 +29,7 @@ class Plan:
     gain: Gain = "binary"
     given_lists: bool = False  # whether the one cell measures each shard's own lists
     automatic: tuple[str, ...] = ()  # the policies whose grid was `auto`
-    # What each name stands for: a module's full name, or an object. A name that is not here is loaded as it is.
+    # What each name stands for: a NamedPart, or an object. A name that is not here is loaded as it is.
     parts: Mapping[tuple[Family, str], Any] = field(default_factory=dict)
     # The version of each plug-in's code when the plan was made.
     versions: Mapping[tuple[Family, str], str] = field(default_factory=dict)
@@ -40,7 +41,7 @@ class Plan:
         kind = self.parts.get((family, name))
         if kind is None:
             return components.load(family, name)
-        return components.module_named(kind) if isinstance(kind, str) else kind
+        return kind.load() if isinstance(kind, NamedPart) else kind
 
     def policies(self, family: Family) -> dict[str, Any]:
         """The noises or the re-rankers of its cells, by name."""

@@ -1,14 +1,14 @@
 """Which code a user's own part runs, so that numbers are never stored under the hash of other code."""
 
 import hashlib
-import inspect
 import pickle
 import threading
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from distfair import components
+from distfair.components import Family
 from distfair.compute.fingerprint import fingerprint
 
 # A file that was last written this many seconds before the process started is the one that Python imported.
@@ -18,21 +18,55 @@ _loaded_sources: dict[str, bytes] = {}
 _loading = threading.RLock()
 
 
+class NamedPart:
+    """A part that goes to workers as its module's name and its options, and is loaded there from their own code."""
+
+    def __init__(self, family: Family, module: str, options: dict[str, Any], loaded: Any = None) -> None:
+        self.family, self.module, self.options, self._loaded = family, module, options, loaded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NamedPart, (self.family, self.module, self.options)
+
+    def load(self) -> Any:
+        if self._loaded is None:
+            self._loaded = components.load(self.family, self.module, self.options)
+        return self._loaded
+
+
+def load_current(family: Family, kind: Any, options: dict[str, Any]) -> Any:
+    """As `components.load`, but a user's module is first run again if it was edited, and its declarations checked."""
+    if not is_plugin(kind):
+        return components.load(family, kind, options)
+    code_version(kind)
+    part = components.load(family, kind, options)
+    components.check_declarations(components.name_of(kind), part)
+    return part
+
+
+def sendable(family: Family, kind: Any, options: dict[str, Any], part: Any) -> Any:
+    """What a plan holds for a part that was loaded from `kind`."""
+    if isinstance(kind, ModuleType) and "." in kind.__name__ and kind.__spec__:
+        kind = kind.__name__
+    return NamedPart(family, kind, options, part) if isinstance(kind, str) else part
+
+
 def is_plugin(kind: Any) -> bool:
     """Whether a name or a part is the user's own."""
-    if isinstance(kind, str):
-        return "." in kind
+    if isinstance(kind, str | NamedPart):
+        return "." in getattr(kind, "module", kind)
     home = kind.__name__ if isinstance(kind, ModuleType) else getattr(kind, "__module__", "")
     return not home.startswith("distfair.")
 
 
 def code_version(kind: Any) -> str:
-    """Of a module's file, which is then the code that is loaded; or of an object's methods, as they are loaded."""
+    """Of a module's file, which is then the code that is loaded; or of an object's classes, as they are loaded."""
+    kind = kind.module if isinstance(kind, NamedPart) else kind
     part = components.module_named(kind) if isinstance(kind, str) else kind
     path = Path(getattr(part, "__file__", None) or "")
     if isinstance(part, ModuleType) and path.suffix == ".py" and path.is_file():
         return hashlib.sha256(_load_current(part, path)).hexdigest()
-    return fingerprint({name: each.__code__ for name, each in _members(part).items() if inspect.isfunction(each)})
+    members = {name: getattr(each, "__code__", each) for name, each in _members(part).items()}
+    return fingerprint({name: each for name, each in members.items() if isinstance(each, CodeType | str | int | float)})
 
 
 def full_version(kind: Any) -> str:

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
-from types import ModuleType
 from typing import Any
 
 from distfair import components
@@ -60,10 +59,9 @@ def make_plan(
     cells = [] if given_lists else cells
     policies = policies_of(job, offered) if cells is None else policies_for(cells, job, offered)
     metrics, parts = metrics_of(job, {*without, *["ranks"] * given_lists, *["scores"] * (not scored)})
-    named: dict[tuple[Family, str], Any] = {("metrics", name): part for name, part in parts.items()}
-    named |= {(policy.family, policy.name): policy.part for policy in policies}
-    # A module goes to workers by its name.
-    kinds = {key: part.__name__ if _is_importable(part) else part for key, part in named.items()}
+    kinds: dict[tuple[Family, str], Any] = {("metrics", name): part for name, part in parts.items()}
+    for family, name, part, _, setting in policies:
+        kinds[family, name] = plugins.sendable(family, setting.kind, setting.options, part)
     everything = given_lists or evaluate.candidates == "all"
     plan = Plan(
         cells=(BASELINE,),
@@ -77,7 +75,7 @@ def make_plan(
         gain=evaluate.gain,
         given_lists=given_lists,
         parts=kinds,
-        versions={key: plugins.code_version(kinds[key]) for key, part in named.items() if plugins.is_plugin(part)},
+        versions={key: plugins.code_version(kind) for key, kind in kinds.items() if plugins.is_plugin(kind)},
     )
     if cells is None:
         optimum_users(plan, evaluate.optimum_users)
@@ -101,10 +99,6 @@ def code_digest(job: Job) -> str:
     kinds = [*metrics, *(each.kind for each in [*job.sweep.noise, *job.sweep.rerank])] if job.sweep else metrics
     versions = [plugins.full_version(kind) for kind in kinds if not isinstance(kind, str) or plugins.is_plugin(kind)]
     return hashlib.sha256(" ".join(versions).encode()).hexdigest()[:32]
-
-
-def _is_importable(part: Any) -> bool:
-    return isinstance(part, ModuleType) and "." in part.__name__ and part.__spec__ is not None
 
 
 def _available(job: Job, traits: Traits, available: Collection[str] | None) -> set[str]:

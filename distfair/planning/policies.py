@@ -64,10 +64,7 @@ def require_known(name: str, own: Collection[str], where: str) -> None:
 
 
 def _policy(setting: Setting) -> Policy:
-    if plugins.is_plugin(setting.kind):
-        plugins.code_version(setting.kind)  # Loads it afresh if it was edited.
-    part = components.load(setting.family, setting.kind, setting.options)
-    components.check_declarations(setting.label, part)
+    part = plugins.load_current(setting.family, setting.kind, setting.options)
     grid = setting.grid or (1.0 if setting.family == "noise" else declared(part, "DEFAULT_STRENGTH"))
     return Policy(setting.family, setting.label, part, [grid] if isinstance(grid, int | float) else grid, setting)
 

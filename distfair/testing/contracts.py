@@ -14,6 +14,7 @@ from distfair.cells import BASELINE, Cell
 from distfair.components import Family
 from distfair.engine.evaluator import Evaluator
 from distfair.engine.inputs import Plan, Shard
+from distfair.engine.plugins import load_current
 from distfair.engine.sources import CandidateSource, GivenScores
 from distfair.engine.sweep import check_picks
 from distfair.errors import InputError
@@ -123,8 +124,7 @@ def check_source(source: CandidateSource, items: int, shard: Shard | None = None
 
 
 def _loaded(family: Family, kind: Any, options: dict[str, Any]) -> Any:
-    part = components.load(family, kind, options)
-    components.check_declarations(components.name_of(kind), part)
+    part = load_current(family, kind, options)
     try:
         return cloudpickle.loads(cloudpickle.dumps(part))
     except Exception as error:

@@ -20,13 +20,13 @@ def measure(tally, users): return tally.providers * 0 + VALUE
 """
 
 
-def job(metrics=(), rerank=("none",), noise=("none",), workers=0, **sections):
+def job(metrics=(), rerank=("none",), noise=("none",), **sections):
     return {
         "data": {"truth": TRUTH, "history": HISTORY},
         "model": {"scores": SCORES},
         "evaluate": {"k": 3, "rounds": 4, "metrics": list(metrics), "optimum_users": 0},
         "sweep": {"rerank": list(rerank), "noise": list(noise)},
-        "cluster": {"workers": workers},
+        "cluster": {"workers": 0},
         "tracking": {"enabled": False},
     } | sections
 
@@ -59,6 +59,18 @@ def test_a_module_that_is_edited_after_import_runs_as_it_now_stands(lab):
         assert means(result, "constant") == [value]
         folders.add(str(result.folder))
     assert len(folders) == 2 and importlib.reload(module) is module
+
+
+def test_warm_workers_run_edited_modules_and_objects_from_a_notebook(lab):
+    source = (
+        "class Constant:\n    BETTER, VALUE = 'higher', {}\n"
+        "    def measure(self, tally, users): return tally.providers * 0 + self.VALUE\nconfigure = Constant\n"
+    )
+    with distfair.Session(workers=1):
+        for value in (2, 3):
+            result = distfair.run(job([lab("constant", source.format(value))], cluster={}))
+            assert means(result, "constant") == [value] and "Ray" in result.record.hardware
+        check_notebook_parts()
 
 
 def test_a_module_takes_the_column_of_a_newer_built_in_metric_but_not_of_a_leading_one(lab):
@@ -136,8 +148,10 @@ def notebook_parts(top):
     return {"metrics": [Head(top)], "rerank": [{"kind": Reverse(), "lambda": 1}], "noise": ["none", Coin()]}
 
 
-def test_objects_from_a_notebook_run_on_workers_and_their_options_decide_the_folder():
-    result = distfair.run(job(**notebook_parts(1), workers=1))
+def check_notebook_parts():
+    """They run on workers, and their options decide the run's folder."""
+    result = distfair.run(job(**notebook_parts(1), cluster={}))
+    assert "Ray" in result.record.hardware
     assert list(map(str, result.record.cells)) == ["none", "reverse:1", "toss:1", "toss:1,reverse:1"]
     first, last = (0.85**position / (1 + 0.85 + 0.85**2) for position in (0, 2))
     assert means(result, "head")[:2] == pytest.approx([first, last])
@@ -149,6 +163,6 @@ def test_objects_from_a_notebook_run_on_workers_and_their_options_decide_the_fol
         "Users read to the end.",
     )
 
-    same, other = (distfair.run(job(**notebook_parts(top))) for top in (1, 2))
+    same, other = (distfair.run(job(**notebook_parts(top), cluster={})) for top in (1, 2))
     assert str(same.folder) == str(result.folder) != str(other.folder)
     assert pl.read_parquet(f"{other.folder}/summary.parquet").filter(metric="head")["mean"][0] > first
