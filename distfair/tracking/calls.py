@@ -128,8 +128,7 @@ def download(client: "MlflowClient", location: str, folder: str) -> str:
     from mlflow.artifacts import download_artifacts
 
     def fetch(uri: str) -> str:
-        store = client.tracking_uri
-        return download_artifacts(uri, dst_path=folder, tracking_uri=store, registry_uri=store)
+        return download_artifacts(uri, dst_path=folder, tracking_uri=client.tracking_uri)
 
     _experiment_named(client, "/distfair")  # A store that is down is noticed before the long wait.
     # MLflow looks for `models:/` in its global store, whichever one it is given.
