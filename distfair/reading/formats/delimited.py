@@ -139,8 +139,8 @@ class Delimited(Content):
         if self.layout.quotes:
             return InputError(f"{self.label}: the row {start!r} has a quote that is not closed. Close or remove it.")
         return InputError(
-            f"{self.label}: a quote in the row {start!r} may close only on a later line, or not at all. If each line"
-            f" is a row, remove the quote or say {setting(quotes='none')}. If a cell has several lines, say"
+            f"{self.label}: the quotes in the row {start!r} may enclose other cells or rows, or be stray. If they"
+            f" are stray, remove them or say {setting(quotes='none')}. If they enclose one cell, say"
             f" {setting(quotes='doubled')}, or `backslash` if that escapes its quotes."
         )
 

@@ -74,10 +74,10 @@ class JsonLines(Content):
     def read(self, places: list[int], part: Part, counts: RowCounts) -> Iterator[Stored]:
         schema = {self.names[at]: _with_text_leaves(self.sample(at).type) for at in places}
         # Polars reads objects only by the names of their fields.
-        has_maps = any(("key",) in arrays.leaf_paths(self.sample(at).type) for at in places)
+        maps = [at for at in places if ("key",) in arrays.leaf_paths(self.sample(at).type)]
         for block in self.text.blocks(part):
             frame = None
-            if not has_maps and not block.isspace():
+            if not maps and not block.isspace():
                 with suppress(pl.exceptions.ComputeError):
                     frame = pl.read_ndjson(block, schema=schema)
             if frame is not None:
@@ -86,7 +86,10 @@ class JsonLines(Content):
             # Python's parser takes the -Infinity that Python writes, and says best what else is wrong.
             rows = self._frame([line.decode() for line in block.splitlines()])
             found = dict(zip(rows.names, rows.columns, strict=True))
-            yield {at: arrays.from_python(found.get(self.names[at], [None] * rows.rows)) for at in places}
+            columns = {at: found.get(self.names[at], [None] * rows.rows) for at in places}
+            for at in maps:
+                columns[at] = [list(cell.items()) if isinstance(cell, dict) else cell for cell in columns[at]]
+            yield {at: arrays.from_python(column) for at, column in columns.items()}
 
 
 def _with_text_leaves(kind: pa.DataType) -> Any:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from distfair.reading import limits
@@ -64,51 +64,55 @@ class Splitter:
 
     def _quoted(self, line: str) -> list[str]:
         readings = list(self._readings(line))
-        hiding = [each for each in readings if each.hidden_rows]
-        fitting = [
-            each for each in readings if not each.hidden_rows and len(each.cells) == (self.width or len(each.cells))
-        ]
-        is_open = not self.escapes and len({each.taken for each in fitting}) > 1
-        if is_open or (
-            not fitting and any(each.hidden_rows < SURELY_ROWS for each in hiding if len(each.cells) == self.width)
-        ):
-            raise UnclearQuotes(line)
-        uneven = [each for each in readings if not each.hidden_rows and self._has_no_extra(each.cells)]
-        if fitting or uneven:
-            return self._accept((fitting or uneven)[0])
+        if reading := self._choose(line, readings):
+            return self._accept(reading)
         if self.layout.quotes and self.width and not readings:
             raise UnclearQuotes(line)
         cells, quote = [cell.strip() for cell in self._split(line)], self.layout.quote
         self.counts.remark("with a stray quote, kept as text")
         return [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == quote else cell for cell in cells]
 
+    def _choose(self, line: str, readings: list[Reading]) -> Reading | None:
+        """None if the line's quotes are only text."""
+        harmless = [each for each in readings if not each.hidden_rows]
+        whole = [each for each in harmless if len(each.cells) == self.width or not self.width]
+        if len({each.taken for each in whole}) > 1 and not self.escapes:
+            raise UnclearQuotes(line)
+        if whole:
+            return whole[0]
+        if any(0 < each.hidden_rows < SURELY_ROWS and len(each.cells) == self.width for each in readings):
+            raise UnclearQuotes(line)
+        uneven = next((each for each in harmless if self._has_no_extra(each.cells)), None)
+        # Without its quotes the row would be whole. Only a delimiter within a sentence speaks for them.
+        if uneven and not self.layout.quotes and len(self._split(line)) == self.width > len(uneven.cells):
+            is_prose = self.layout.delimiter in ",;" and any(
+                f"{self.layout.delimiter} " in cell for cell in uneven.cells
+            )
+            if not is_prose:
+                raise UnclearQuotes(line)
+        return uneven
+
     def _has_no_extra(self, cells: list[str]) -> bool:
         return self.layout.last_takes_rest or not any(map(str.strip, cells[self.width :]))
 
     def _readings(self, line: str) -> Iterator[Reading]:
         """Each way in which the row's quotes are well formed, the likeliest first."""
-        quote, stated = self.layout.quote, self.layout.quotes
-
-        def unescaped(text: str) -> str:
-            return re.sub(rf"\\([{quote}\\])", lambda match: quote * 2 if match[1] == quote else "\\", text)
-
-        def unpadded(text: str) -> str:
-            return re.sub(rf"{quote} +(?={re.escape(self.layout.delimiter)}|[\r\n]|$)", quote, text)
-
-        spellings = {"doubled": [str], "backslash": [unescaped], None: [str, unescaped]}[stated]
-        found = False
-        for respell in reversed(spellings) if self.escapes else spellings:
-            cells, taken = self._parse(line, respell)
+        stated, found = self.layout.quotes, False
+        ways = [stated] if stated else ["backslash", "doubled"] if self.escapes else ["doubled", "backslash"]
+        for way in ways:
+            cells, taken = self._parse(self._lines_from(line)) if way == "doubled" else self._parse_escaped(line)
             if cells is None:
                 continue
-            has_escapes = any("\\" + quote in each for each in self.lines[self.at - 1 : self.at + taken])
-            hidden_rows = self._rows_within(line, taken) if taken and not stated else 0
             found = True
-            yield Reading(cells, taken, has_escapes and respell is unescaped and not stated, hidden_rows)
+            has_escapes = any("\\" + self.layout.quote in each for each in self.lines[self.at - 1 : self.at + taken])
+            hidden_rows = self._rows_within(line, taken) if taken and not stated else 0
+            yield Reading(cells, taken, has_escapes and way == "backslash" and not stated, hidden_rows)
             if not has_escapes:  # The other way would give the same.
                 break
-        if not found and self.layout.delimiter != " " and (cells := self._parse(line, unpadded, alone=True)[0]):
-            yield Reading(cells, 0, False, 0)
+        if not found and self.layout.delimiter != " ":
+            padding = rf"{self.layout.quote} +(?={re.escape(self.layout.delimiter)}|[\r\n]|$)"
+            if cells := self._parse([re.sub(padding, self.layout.quote, line)])[0]:
+                yield Reading(cells, 0, False, 0)
 
     def _accept(self, reading: Reading) -> list[str]:
         self.at += reading.taken
@@ -119,17 +123,32 @@ class Splitter:
             return [*reading.cells[: self.width - 1], self.layout.delimiter.join(reading.cells[self.width - 1 :])]
         return reading.cells
 
-    def _parse(self, line: str, respell: Callable[[str], str], alone: bool = False) -> tuple[list[str] | None, int]:
-        """The cells, if the quotes are well formed, and how many more lines they took."""
+    def _parse(self, lines: Iterable[str]) -> tuple[list[str] | None, int]:
+        """The cells, if the quotes are doubled and closed, and how many more lines they took."""
         delimiter = self.layout.delimiter
         single = delimiter if len(delimiter) == 1 else STAND_IN
-        lines = (respell(each).replace(delimiter, single) for each in ([line] if alone else self._lines_from(line)))
+        lines = (each.replace(delimiter, single) for each in lines)
         reader = csv.reader(lines, delimiter=single, quotechar=self.layout.quote, skipinitialspace=True, strict=True)
         try:
             cells = next(reader)
         except csv.Error:
             return None, 0
         return [cell.replace(single, delimiter) for cell in cells], reader.line_num - 1
+
+    def _parse_escaped(self, line: str) -> tuple[list[str] | None, int]:
+        """As Spark writes it: a backslash escapes only within quotes. The parser would take it so everywhere."""
+        quote = self.layout.quote
+
+        def doubled(text: str) -> str:
+            return re.sub(rf"\\([{quote}\\])", lambda match: quote * 2 if match[1] == quote else "\\", text)
+
+        cells, taken = self._parse(map(doubled, self._lines_from(line)))
+        row = "".join(self.lines[self.at - 1 : self.at + taken])
+        parts = re.split(rf"(?s)({quote}(?:[^{quote}\\]++|\\.)*+{quote})", row) if cells else [quote]
+        if any(quote in outside or outside.endswith("\\") for outside in parts[:-1:2]) or quote in parts[-1]:
+            return None, 0
+        parts[1::2] = map(doubled, parts[1::2])
+        return self._parse(["".join(parts)])[0], taken
 
     def _lines_from(self, line: str) -> Iterator[str]:
         yield line
@@ -153,4 +172,6 @@ class Splitter:
             return all(digits) and (len(cells) == width or (len(digits) > 1 and len(cells) < width))
 
         rows = sum(map(is_row, inner)) if width > 1 else 0
-        return rows if 2 * rows >= len(inner) and (is_row(opening) or rows >= SURELY_ROWS) else 0
+        return (
+            rows if 2 * rows >= len(inner) and (len(opening) == width or is_row(opening) or rows >= SURELY_ROWS) else 0
+        )

@@ -45,7 +45,7 @@ def open_workbook(file: File, stream: IO[bytes], request: Request) -> Content | 
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(stream)
         names = [each.name for each in book.sheets_metadata if each.typ == python_calamine.SheetTypeEnum.WorkSheet]
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except python_calamine.CalamineError as error:
         problem = f"is not a workbook that can be read ({str(error)[:100]})"
         raise InputError(f"{file.label}: {problem}. Save it as .xlsx without a password, or as CSV.") from None
