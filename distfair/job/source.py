@@ -70,7 +70,7 @@ class Source(Section):
         if isinstance(path, str | os.PathLike):
             located = resolve(os.fspath(path), info)
             return path if path in MOVIELENS and not os.path.exists(located) else located  # noqa: PTH110
-        is_frame = hasattr(path, "__arrow_c_stream__") or hasattr(path, "collect")
+        is_frame = any(hasattr(path, name) for name in ("__arrow_c_stream__", "collect", "iloc"))
         is_rows = isinstance(path, list | tuple) and not any(isinstance(row, str | os.PathLike) for row in path[:1])
         if (info.context or {}).get("from_file") or not (is_frame or is_rows or isinstance(path, Mapping)):
             raise ValueError(f"should be a path or a Polars, pandas or Arrow table; found {path!r:.60}")

@@ -58,7 +58,7 @@ class Cleaner:
         raw = {key: cells_of(column) for key, column in self.columns.fields.items()}
         for key, separator in self.columns.separators.items():
             raw[key] = cells.split(raw[key], separator, self._where(key))
-        if self.request.role not in ("providers", "users", "embeddings"):
+        if self.request.has_pairs:
             raw = self._exploded(raw)
         batch = Batch({key: encode(raw.pop(key), self._where(key)) for key in ID_FIELDS if key in raw}, {})
         self.counts.read += len(batch)
@@ -90,7 +90,7 @@ class Cleaner:
         """A row for each entry of a list of items, or of users. Other lists run beside it."""
         leading = next((key for key in ("item", "user") if arrays.is_list(raw[key].type)), None)
         if leading is None:
-            return raw | {key: pa.array(np.ones(len(raw["item"]))) for key in self.columns.from_order}
+            return raw
         sizes = arrays.lengths(raw[leading])
         self.counts.skip(f"with no {leading}", int((sizes == 0).sum()))
         rows, flat = np.repeat(np.arange(len(sizes)), sizes), {}

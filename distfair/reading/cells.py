@@ -25,14 +25,14 @@ def hold_vectors(cells: list[Any]) -> bool:
     return bool(entries) and not is_decimal and all(all(map(is_number, each)) for each in entries)
 
 
-def guess_separator(cells: list[str], named_as_several: bool) -> str | None:
+def guess_separator(cells: list[str], is_plural: bool) -> str | None:
     """Ids may hold any character, so it takes a plural name, or three or more entries that all look like ids."""
     if are_bracketed(cells):
         return BRACKETS
-    for separator in ("|", ";", ",", " ") if named_as_several else (",", " "):
+    for separator in ("|", ";", ",", " ") if is_plural else (",", " "):
         entries = [[entry for entry in cell.split(separator, 50)[:50] if entry] for cell in cells]
         most = max(map(len, entries), default=0)
-        if named_as_several and most > 1:
+        if is_plural and most > 1:
             return separator
         if most > 2 and all(re.fullmatch(r"\s*[\w-]*\d[\w-]*\s*", entry) for cell in entries for entry in cell):
             return separator

@@ -25,11 +25,11 @@ def is_empty(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and cell.strip() in EMPTY)
 
 
-def numbers_in(cells: list[Any]) -> list[float] | None:
-    """The cells that are not empty, if there are some and all are numbers."""
+def numbers_in(cells: list[Any]) -> list[float]:
+    """The cells that are not empty, if all of them are numbers."""
     filled = [cell for cell in cells if not is_empty(cell)]
-    if not filled or not all(map(is_number, filled)):
-        return None
+    if not all(map(is_number, filled)):
+        return []
     return [float(cell.replace(",", ".") if isinstance(cell, str) else cell) for cell in filled]
 
 

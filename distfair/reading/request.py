@@ -46,6 +46,16 @@ class Request:
         """What the user calls this table."""
         return (self.argument or ("interactions" if self.role == "survey" else self.role)).rpartition(".")[2]
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether a row pairs a user with items."""
+        return self.required[:2] == ("user", "item")
+
+    @property
+    def value_field(self) -> str:
+        """What a number without a name is, beside a user and an item."""
+        return "score" if self.role in ORDERED_ROLES else "rating"
+
     def is_chosen(self, wanted: str) -> bool:
         """Whether the user said which column this is, or that there is none."""
         return wanted in self.named or wanted in self.hinted

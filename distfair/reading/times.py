@@ -28,8 +28,8 @@ def parse_time(text: str) -> float:
 
 def are_dates(sample: pa.Array) -> bool:
     """Or else they are plain numbers, which only give an order."""
-    values = numbers.numbers_in(sample.to_pylist())
-    return values is None or bool(np.median(_digits_as_dates(np.array(values))) >= LEAST_EPOCH)
+    values = [] if pa.types.is_temporal(sample.type) else numbers.numbers_in(sample.to_pylist())
+    return not values or bool(np.median(_digits_as_dates(np.array(values))) >= LEAST_EPOCH)
 
 
 def to_seconds(

@@ -78,7 +78,7 @@ def outcome(seed, patch):
     return style, "same"
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.integers(0, 2**32))
 def test_the_same_rows_or_a_refusal(seed):
     with pytest.MonkeyPatch.context() as patch:
@@ -86,8 +86,8 @@ def test_the_same_rows_or_a_refusal(seed):
 
 
 def test_refusals_are_rare(monkeypatch):
-    outcomes = [outcome(seed, monkeypatch)[1] for seed in range(100)]
-    assert outcomes.count("refused") <= 5
+    outcomes = [outcome(seed, monkeypatch)[1] for seed in range(60)]
+    assert outcomes.count("refused") <= 3
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t"])

@@ -92,7 +92,8 @@ def run(scores, k, **data):
 
 
 def three_ways(scores, k, metric="ndcg", **data):
-    lists = distfair.rerank(scores, "none", k=k, history=data.get("history"))
+    # Lists that share no item at all with the truth are refused, so these are longer than what is measured.
+    lists = distfair.rerank(scores, "none", k=10)
     results = distfair.evaluate(scores, k=k, **data), run(scores, k, **data)
     reranked = distfair.evaluate(lists, k=k, **data)
     return [mean(each, metric) for each in (*results, reranked)]
@@ -133,9 +134,9 @@ def test_lost_zeros_are_noted():
 
 def test_a_mask_changes_no_figure():
     rows = [(user, item, (user * 7 + item * 3) % 11 / 11) for user in range(4) for item in range(8)]
-    plain = distfair.evaluate(rows, k=3).summary
+    plain = distfair.evaluate(rows, k=3, items=range(9)).summary
     for mask in (-1e9, -3.4e38, -math.inf):
-        masked = distfair.evaluate([*rows, *((user, 99, mask) for user in range(4))], k=3, items=range(8))
+        masked = distfair.evaluate([*rows, *((user, 8, mask) for user in range(4))], k=3, items=range(9))
         assert masked.summary.equals(plain)
 
 
@@ -164,7 +165,7 @@ def test_no_control_character_reaches_the_terminal(cli):
     options = [each for setting in settings for each in ("--set", setting)]
     commands = [
         ("run", "job.yaml", *options, "--workers", "0", "--no-track", "--out", "out"),
-        ("recommend", "job.yaml", "--cell", "none"),
+        ("recommend", "job.yaml", "--cell", "none", "--out", "lists.csv"),
         ("init", scores),
         ("run", written(f"bad{odd}.csv", f"user,item,rating{odd}\n7,a,{odd}\n")),
     ]

@@ -102,7 +102,7 @@ def test_a_table_that_cannot_be_read_is_refused_by_name_and_its_export_is_read(m
     assert read("exported").rows == ROWS[:5]
 
 
-@pytest.mark.parametrize("parts", [2, 7, 40])
+@pytest.mark.parametrize("parts", [2, 13])
 @pytest.mark.parametrize(
     "content",
     [

@@ -32,6 +32,7 @@ def refusal_of(source, role="interactions", **options):
 SETTINGS = [
     ("truth", "NAME,item\n7,a\n", "no user column among 'NAME', 'item'", 0, [("7", "a")]),
     ("truth", "user,movie_id,product_id\n7,a,b\n", "'movie_id' and 'product_id' could each be", 0, [("7", "a")]),
+    ("truth", "eva,lamp\nmax,rug\n", "a row and no header", 1, [("eva", "lamp"), ("max", "rug")]),
     ("truth", "user~item\n7~a\n", "has one column", 0, [("7", "a")]),
     ("truth", "a|b,c|d\na|b,e|f\n", "separated by ',' or by '|'", 0, [("a|b", "c|d"), ("a|b", "e|f")]),
     ("truth", "7,a,buy,4\n7,b,play,2\n", "column 3 holds 'buy'", 0, [*RATED, ("7", "b", 2)]),
@@ -174,6 +175,12 @@ def test_very_many_columns(width, is_read):
         assert read(path).rows == [("7", "a")]
     else:
         assert "more than the limit of 100,000 columns" in refusal_of(path)
+
+
+def test_too_many_attributes_are_refused_until_some_are_chosen():
+    users = {"user": [7]} | {f"c{at}": ["x"] for at in range(limits.ATTRIBUTES + 1)}
+    assert 'segments: ["c0"]' in refusal_of(users, "users")
+    assert read(users, "users", others=["c0"]).frame.rows() == [("7", "x")]
 
 
 def test_a_path_that_is_not_there_is_refused_until_it_is():

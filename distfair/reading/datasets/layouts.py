@@ -67,7 +67,7 @@ def known_layout(name: str, lines: list[str]) -> Layout | None:
         # A file that only shares the name has a header or another separator.
         if fnmatch(name, pattern) and layout.delimiter in first and any(map(str.isdigit, first)):
             return layout
-    rows = [line.split(None, 6) for line in lines]
+    rows = [line.split(None, 6) for line in lines] if len(first.split(None, 6)) >= 4 else [[]]
     if all(
         len(row) >= 6
         and row[1].upper() in ("Q0", "0")
@@ -90,7 +90,7 @@ def known_layout(name: str, lines: list[str]) -> Layout | None:
 
 def _ranks_follow_scores(rows: list[list[str]]) -> bool:
     """Then they only break ties."""
-    scores = numbers_in([row[4] for row in rows]) or []
+    scores = numbers_in([row[4] for row in rows])
     ranked = sorted((row[0], int(row[3]), score) for row, score in zip(rows, scores, strict=False))
     steps = ((one, other) for one, other in pairwise(ranked) if one[0] == other[0])
     return all(other[1] == one[1] + 1 and other[2] <= one[2] for one, other in steps)

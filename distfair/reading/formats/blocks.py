@@ -1,7 +1,7 @@
 """Blocks of delimited text that leave nothing to judge, which Arrow parses whole."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -38,7 +38,7 @@ def _is_well_formed(block: bytes, layout: Layout, not_in_quotes: str) -> bool:
 
 
 def parse_block(
-    block: bytes, layout: Layout, places: list[int], digit_columns: Sequence[int], counts: RowCounts
+    block: bytes, layout: Layout, places: list[int], digit_columns: Callable[[], list[int]], counts: RowCounts
 ) -> tuple[Stored, bytes] | None:
     """The rows, and the start of a last row whose quote is still open. None unless all are whole and well formed."""
     delimiter, rest, spanning = layout.delimiter, b"", 0
@@ -54,7 +54,7 @@ def parse_block(
     if has_quotes and (layout.quotes == "backslash" or layout.has_escapes) and b"\\" in block:
         return None
     if has_quotes and not _is_well_formed(block, layout, r"\r\n"):
-        size, spanning = _closed_rows(block, layout, digit_columns)
+        size, spanning = _closed_rows(block, layout, digit_columns())
         block, rest = block[:size], block[size:]
         if not spanning or not _is_well_formed(block, layout, ""):
             return None

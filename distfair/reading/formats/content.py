@@ -33,6 +33,7 @@ class Content:
     names: list[str]
     notes: Sequence[str] = ()  # guesses, as clauses
     has_own_names = True  # or else a guess or a known layout gave them
+    may_lack_header = False  # then its names are really its first row
     item_separator: str | None = None  # if the format itself puts several items in a cell
     piece_bytes = 2**26  # about how much of such a file makes a piece
     most_parts = 1

@@ -15,7 +15,7 @@ from distfair.reading.formats.blocks import parse_block, row_start
 from distfair.reading.formats.content import BATCH_ROWS, Content, Part, Stored
 from distfair.reading.formats.layout import Layout
 from distfair.reading.formats.quotes import Splitter, UnclearQuotes
-from distfair.reading.formats.sniffing import sniff, split_head
+from distfair.reading.formats.sniffing import Row, sniff, split_head
 from distfair.reading.formats.text import Text
 from distfair.reading.request import Request
 
@@ -33,19 +33,25 @@ def open_delimited(text: Text, request: Request, expected: Sequence[str]) -> Con
 
 
 class Delimited(Content):
+    may_lack_header = True
+
     def __init__(self, text: Text, layout: Layout, request: Request, head: list[str]) -> None:
         self.text, self.layout, self.request = text, layout, request
         self.names, self.label = list(layout.names), text.file.label
         self.has_own_names = bool(layout.header) and not layout.is_lines
         self.item_separator = layout.delimiter if layout.is_lines else None
-        lines = head[layout.skipped_lines :]
-        if layout.rewrite:
-            lines = _lines(b"".join(layout.rewrite(iter(["".join(lines).encode()]))))
-        self.head = split_head(lines, layout)
+        self._first_lines = head[layout.skipped_lines :]
         # A line's end may lie within quotes, where a file must not be cut.
-        is_plain = layout.rewrite is None and all(row.end == row.start + 1 for row in self.head)
-        text.can_be_cut &= is_plain and layout.quotes in (None, "none")
+        spans_lines = layout.quote in "".join(head) and any(row.end > row.start + 1 for row in self.head)
+        text.can_be_cut &= not (spans_lines or layout.rewrite or layout.quotes in ("doubled", "backslash"))
         self.most_parts, self.piece_bytes = 2**30 if text.can_be_cut else 1, PIECE_BYTES
+
+    @cached_property
+    def head(self) -> list[Row]:
+        lines = self._first_lines
+        if self.layout.rewrite:
+            lines = _lines(b"".join(self.layout.rewrite(iter(["".join(lines).encode()]))))
+        return split_head(lines, self.layout)
 
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
@@ -64,7 +70,7 @@ class Delimited(Content):
         begun = b""  # a row whose quote was open at the end of the last block
         for block in blocks:
             block, begun = begun + block, b""
-            if parsed := parse_block(block, self.layout, places, self._digit_columns, counts):
+            if parsed := parse_block(block, self.layout, places, lambda: self._digit_columns, counts):
                 stored, begun = parsed
                 yield stored
             else:
@@ -101,8 +107,7 @@ class Delimited(Content):
             if len(rows) * width >= BATCH_ROWS:
                 yield _stored(rows, places)
                 rows = []
-                del splitter.lines[: splitter.at]
-                splitter.at = 0
+                splitter.forget_taken_lines()
         yield _stored(rows, places)
 
     @cached_property
@@ -120,7 +125,7 @@ class Delimited(Content):
         if any(cell.strip() for cell in cells[width:]):
             problem = f"the row {line.strip()[:60]!r} does not have the header's {width} cells"
             remedy = f"Put quotes around cells that hold {self.layout.delimiter!r}, and double the quotes within them"
-            if self.request.required[:2] == ("user", "item"):
+            if self.request.has_pairs:
                 remedy += f". If a user's items follow on one line, say {self.request.setting(layout='lines')}"
             raise InputError(f"{self.label}: {problem}. {remedy}.")
         counts.remark("with cells missing at the end", 1 < len(cells) < width)

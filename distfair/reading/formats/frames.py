@@ -152,7 +152,7 @@ def _from_pairs(keys: list[Any], values: list[Any], request: Request, label: str
         offsets = pa.array(np.cumsum([0, *map(len, values)]))
         entries = [item for value in values for item in value], [each for value in values for each in value.values()]
         lists = [pa.LargeListArray.from_arrays(offsets, arrays.from_python(each)) for each in entries]
-        return Frame(["user", "item", "score" if role in ORDERED_ROLES else "rating"], [keys, *lists])
+        return Frame(["user", "item", request.value_field], [keys, *lists])
     if isinstance(first, set | frozenset) and role in ORDERED_ROLES:
         raise InputError(f"{label}: holds sets, which have no order. Give each user a list, best first.")
     second = {"providers": "provider", "users": "segment", "embeddings": "vector"}.get(role, "item")

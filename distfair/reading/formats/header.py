@@ -8,7 +8,7 @@ from itertools import groupby, zip_longest
 from distfair.errors import InputError
 from distfair.reading.names import Header
 from distfair.reading.numbers import is_empty, is_number, numbers_in
-from distfair.reading.request import INTERACTION_ROLES, ORDERED_ROLES, Request
+from distfair.reading.request import Request
 from distfair.reading.times import LEAST_EPOCH
 
 MOST_TITLE_ROWS = 50
@@ -51,9 +51,7 @@ def find_header(rows: Rows, request: Request, label: str, expected: Sequence[str
             remedy = f"Separate them with commas or tabs, or say what does with {request.setting(delimiter='~')}"
             raise InputError(f"{label}: has one column, but {request.role} need more. {remedy}.")
         at = wide[0]
-        if settings.header is False or (
-            not settings.header and not score and _is_data(rows[at], rows[at + 1 :], request)
-        ):
+        if settings.header is False or (not settings.header and not score and _is_data(rows[at], rows[at + 1 :])):
             return _without_header(rows, at, request, label, expected)
     names, below = list(rows[at]), rows[at + 1 :]
     if names[0] == "#" and below and len(below[0]) == len(names) - 1:
@@ -78,7 +76,7 @@ def _have_row_names(names: list[str], below: Rows) -> bool:
     return all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
 
 
-def _is_data(first: list[str], below: Rows, request: Request) -> bool:
+def _is_data(first: list[str], below: Rows) -> bool:
     """A header has words over numbers, or holds no digit and nothing that recurs beneath it."""
     if not first[0] and all(first[1:]):  # pandas leaves the cell over its index empty
         return False
@@ -86,7 +84,8 @@ def _is_data(first: list[str], below: Rows, request: Request) -> bool:
     words = [(cell, others) for cell, others in columns if re.search(r"[^\d\W]", cell) and not is_number(cell)]
     if any(others and all(map(is_number, others)) for _, others in words):
         return False
-    return any(any(map(str.isdigit, cell)) or cell in others for cell, others in columns)
+    beneath = {cell for _, others in columns for cell in others}
+    return any(any(map(str.isdigit, cell)) or cell in beneath for cell, _ in columns)
 
 
 def _without_header(rows: Rows, at: int, request: Request, label: str, expected: Sequence[str]) -> Found:
@@ -105,7 +104,7 @@ def _without_header(rows: Rows, at: int, request: Request, label: str, expected:
 
 def _are_lines(rows: Rows, request: Request) -> bool:
     """Each user has one line, the lines differ in length, and no cell is a fraction or lies between empty ones."""
-    if request.settings.layout or "user" not in request.required or "item" not in request.required:
+    if request.settings.layout or not request.has_pairs:
         return False
     rows = [row[: max(at for at, cell in enumerate(row) if cell) + 1] for row in rows]
     is_ragged = len({len(row) for row in rows if len(row) > 1}) > 1
@@ -129,7 +128,7 @@ def names_by_position(rows: Rows, request: Request, label: str) -> tuple[list[st
         names[at] = wanted
     if request.role == "embeddings":
         return names, ["it has no header, so its first column was taken as the id"]
-    if not taken and request.role in (*INTERACTION_ROLES, *ORDERED_ROLES):
+    if not taken and request.has_pairs:
         columns = list(zip_longest(*(row[:50] for row in rows), fillvalue=""))
         _name_the_rest(names, [list(column) for column in columns], request, label)
     return names, [_note(names)] if leading else []
@@ -143,7 +142,7 @@ def _note(names: Sequence[str]) -> str:
 
 
 def _name_the_rest(names: list[str], columns: Rows, request: Request, label: str) -> None:
-    value = "score" if request.role in ORDERED_ROLES else "rating"
+    value = request.value_field
     filled = [at for at in range(2, len(columns)) if not all(map(is_empty, columns[at]))]
     numeric = [at for at in filled if numbers_in(columns[at])]
     is_wide = len(names) >= LEAST_MATRIX_WIDTH and numeric == filled and len(filled) > 3

@@ -45,6 +45,12 @@ class Splitter:
         self.escapes = layout.has_escapes  # whether some row has needed a backslash to escape a quote
         self.lines: list[str] = []
         self.at = 0
+        # A search for a closing quote that fails would fail again from each line that it passed.
+        self._searched = self._searched_in_vain = 0
+
+    def forget_taken_lines(self) -> None:
+        del self.lines[: self.at]
+        self.at, self._searched, self._searched_in_vain = 0, 0, self._searched_in_vain - self.at
 
     def next_row(self) -> list[str]:
         line = self.lines[self.at]
@@ -68,6 +74,7 @@ class Splitter:
             return self._accept(reading)
         if self.layout.quotes and self.width and not readings:
             raise UnclearQuotes(line)
+        self._searched_in_vain = max(self._searched_in_vain, self._searched)
         cells, quote = [cell.strip() for cell in self._split(line)], self.layout.quote
         self.counts.remark("with a stray quote, kept as text")
         return [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == quote else cell for cell in cells]
@@ -140,7 +147,7 @@ class Splitter:
         quote = self.layout.quote
 
         def doubled(text: str) -> str:
-            return re.sub(rf"\\([{quote}\\])", lambda match: quote * 2 if match[1] == quote else "\\", text)
+            return "\\".join(each.replace("\\" + quote, quote * 2) for each in text.split("\\\\"))
 
         cells, taken = self._parse(map(doubled, self._lines_from(line)))
         row = "".join(self.lines[self.at - 1 : self.at + taken])
@@ -153,11 +160,12 @@ class Splitter:
     def _lines_from(self, line: str) -> Iterator[str]:
         yield line
         at, size = self.at, len(line)
-        while size <= limits.LINE_BYTES:
+        while size <= limits.LINE_BYTES and self.at >= self._searched_in_vain:
             if at == len(self.lines):
                 self.lines += self.more()
             if at == len(self.lines):
                 return
+            self._searched = at + 1
             yield self.lines[at]
             at, size = at + 1, size + len(self.lines[at])
 

@@ -45,7 +45,7 @@ class Matrix(Content):
 
     def __init__(self, inner: Content, request: Request) -> None:
         self.inner, self.is_scores = inner, request.role in ORDERED_ROLES
-        self.names = ["user", "item", "score" if self.is_scores else "rating"]
+        self.names = ["user", "item", request.value_field]
         self.items = pa.array(inner.names[1:])
         self.notes = inner.notes
 

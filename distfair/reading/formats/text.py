@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import IO
 
@@ -49,13 +49,19 @@ class Text:
 
     def head(self) -> list[str]:
         """The first lines, with their ends."""
-        lines: list[bytes] = []
+        lines: list[str] = []
+        filled = size = 0
         with closing(self.blocks(size=HEAD_BYTES)) as blocks:
             for block in blocks:
-                lines += block.splitlines(keepends=True)
-                if len(lines) >= LEAST_HEAD_LINES or sum(map(len, lines)) > limits.LINE_BYTES:
+                for line in block.splitlines(keepends=True):
+                    lines.append(line.decode())
+                    filled += not line.isspace()
+                    if filled == SAMPLE_ROWS:
+                        return lines
+                size += len(block)
+                if filled >= LEAST_HEAD_LINES or (filled and size > limits.LINE_BYTES):
                     break
-        return [line.decode() for line in lines[:SAMPLE_ROWS]]
+        return lines
 
     def open(self) -> IO[bytes]:
         stream = self.opener.open(self.file)
@@ -64,7 +70,9 @@ class Text:
         native = stream if isinstance(stream, pa.NativeFile) else pa.PythonFile(stream, "r")
         return pa.transcoding_input_stream(native, self.encoding, "utf-8")
 
-    def blocks(self, part: Part = WHOLE, row_start: re.Pattern = _LINE_END, size: int = 0) -> Iterator[bytes]:
+    def blocks(
+        self, part: Part = WHOLE, row_start: re.Pattern = _LINE_END, size: int = 0
+    ) -> Generator[bytes, None, None]:
         """A part runs from the end of one match of `row_start` to the next part's, so that parts never overlap."""
         if part.number and not self.can_be_cut:
             return

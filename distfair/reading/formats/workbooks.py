@@ -18,6 +18,8 @@ SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Sheet(Content):
+    may_lack_header = True
+
     def __init__(self, rows: list[list[str]], request: Request, label: str, notes: list[str]) -> None:
         header = find_header(rows[:SAMPLE_ROWS], request, label)
         self.names, self.notes = header.names, [*notes, *header.notes]
