@@ -61,7 +61,9 @@ class Source(Section):
         if not isinstance(value, Mapping):
             return value if isinstance(value, Source) else {"path": value}
         # In Python a dictionary may be the table itself. Its keys are ids, which may be any word.
-        has_settings = len(value) <= len(cls.model_fields) and any(key in value for key in cls.model_fields)
+        keys = [key for key in cls.model_fields if key in value]
+        is_column = keys == ["provider"] and not isinstance(value["provider"], str | int)
+        has_settings = keys and len(value) <= len(cls.model_fields) and not is_column
         return value if has_settings or (info.context or {}).get("from_file") else {"path": value}
 
     @field_validator("path")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pyarrow import fs
 
@@ -17,14 +17,14 @@ from distfair.reading.files import File, Opener, check_growth
 from distfair.reading.formats import lakes
 from distfair.reading.request import Request
 from distfair.storage import folder as storage
-from distfair.storage.redaction import redact
+from distfair.storage.redaction import redact_uri
 
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 MOST_NESTED_ARCHIVES = 3
 
 
 def find_files(location: str, request: Request, notes: list[str]) -> list[File]:
-    shown = redact(location)
+    shown = redact_uri(location)
     location = downloads.fetch(location) if location in MOVIELENS else location
     filesystem, path = storage.filesystem(location)
     info = filesystem.get_file_info(path)
@@ -65,9 +65,8 @@ def _beside(location: str, path: str, other: str) -> str:
     if not storage.is_remote(location):
         return other
     base, mark, query = location.partition("?")
-    shared = posixpath.commonprefix([path, other]).rpartition("/")[0]
-    kept = base.rstrip("/").rsplit("/", path.rstrip("/").removeprefix(shared).count("/"))[0] if shared else None
-    return f"{kept}{other.removeprefix(shared)}{mark}{query}" if kept else location
+    bucket = base.rstrip("/").rsplit("/", path.rstrip("/").count("/"))[0]
+    return f"{bucket}/{quote(other.partition('/')[2], '/=')}{mark}{query}"
 
 
 def _some(names: list[str]) -> str:

@@ -21,7 +21,7 @@ from distfair.reading.ids import Ids, clean_ids
 from distfair.reading.pieces import FilePiece, FramePiece, Piece, explained
 from distfair.reading.request import FIELDS, Request
 from distfair.reading.times import parse_time
-from distfair.storage.redaction import redact
+from distfair.storage.redaction import redact_uri
 
 __all__ = ["Batch", "Ids", "Piece", "Table", "clean_ids", "open_table", "parse_time"]
 
@@ -64,7 +64,7 @@ class Table:
     def __init__(self, source: Source, request: Request) -> None:
         self.role = request.role
         self.in_memory = not isinstance(source.path, str)
-        self.label = f"the {request.name} frame" if self.in_memory else redact(source.path)
+        self.label = f"the {request.name} frame" if self.in_memory else redact_uri(source.path)
         self.notes: list[str] = []  # every guess, and each column chosen
         self.locations: list[str] = []  # the files that a worker must be able to open
         self.pieces: list[Piece] = []

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distfair.errors import InputError
+from distfair.job.data import ProviderSource
 from distfair.job.source import Source
 from distfair.reading import ids
 from distfair.reading.counts import RowCounts
@@ -90,6 +91,12 @@ def test_ids_of_every_type(column, expected):
         assert found.frame["user"].to_list() == expected
         assert found.table.id_types["item"] == pl.Int64
         assert "user" in found.table.id_types
+
+
+def test_a_dictionary_is_a_table_unless_it_holds_settings():
+    for table in ({"item": ["kite"], "provider": ["Aero"]}, {"kite": "Aero"}):
+        assert ProviderSource.model_validate(table).path == table
+    assert ProviderSource.model_validate({"path": {"kite": "Aero"}, "separator": "|"}).separator == "|"
 
 
 def test_python_objects_as_ids():
