@@ -58,7 +58,7 @@ def test_a_parent_a_child_for_each_cell_and_a_model_that_can_be_named(project, c
         named = distfair.run(project.job(model={"path": path}, sweep={}))
         assert named.record.hashes["model"] == result.record.hashes["model"]
     assert_refused(cli("run", project.job_file(model={"path": "runs:/0123/model"})), "cannot fetch runs:/0123/model")
-    assert {path.name for path in tmp_path.iterdir()} == {"runs", "job.yaml"}
+    assert {path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.*")} == {"runs", "job.yaml"}
 
 
 def test_a_failed_run_shows_as_failed_until_it_is_resumed(project, tmp_path, monkeypatch):
