@@ -60,4 +60,4 @@ def test_the_interval_of_a_ratio_covers_the_population_s():
         evaluator.measure(users[first : first + size], [counter])
         sums.append(counter.result())
     rows = group_table(np.concatenate(sums), [BASELINE] * trials, catalogue.owners, groups).filter(group="small")
-    assert 0.92 < ((rows["ratio_low"] < true_ratio) & (true_ratio < rows["ratio_high"])).mean() < 0.98
+    assert 0.92 < ((rows["ratio_low"] < true_ratio) & (rows["ratio_high"] > true_ratio)).mean() < 0.98

@@ -101,7 +101,7 @@ def test_a_quota_is_met_at_the_least_cost(quota):
     fit = row_of(run, "price_fits", "quota:1")
     assert least_cost > 0.005
     assert 1 - fit["worth"] == pytest.approx(least_cost, rel=0.01)
-    assert fit["duality_gap"] < 0.02 * least_cost and not run.record.policy_notes
+    assert fit["duality_gap"] < 0.02 * least_cost and fit["shortfall"] < 0.002
 
 
 def test_the_lists_are_the_best_k_by_worth_and_price():

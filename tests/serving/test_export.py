@@ -16,7 +16,7 @@ from tests.support.project import REPOSITORY, assert_refused
 SWEEP = [
     {"kind": "balance", "lambda": 0.5, "reach": 6},
     {"kind": "balance", "over": "items", "name": "spread", "lambda": 0.5, "reach": 0},
-    {"kind": "quota", "floors": {"tier=small": 0.3}, "name": "floor"},
+    {"kind": "quota", "floors": {"tier=small": 0.6}, "name": "floor"},
     {"kind": "far", "lambda": 0.7},
     {"kind": "pfar", "lambda": 0.7},
 ]

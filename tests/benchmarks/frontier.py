@@ -1,0 +1,94 @@
+"""`balance` against the online re-rankers in $DISTFAIR_SHARED/bench/online.py, on the same candidates and worth.
+
+The peers know one provider for each item, so Amazon Beauty is cut to its branded items. On Last.fm an artist is both.
+"""
+
+import os
+import runpy
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from distfair.engine.evaluator import Evaluator
+from distfair.engine.users import position_weights
+from distfair.execution.session import session_for
+from distfair.job.load import load_job
+from distfair.pipeline.evaluation import evaluations_of
+from distfair.prices.gini import gini
+
+K, LOSSES = 10, (0.02, 0.05, 0.1)
+
+
+def jobs(data):
+    brands = pl.read_csv(data / "amazon-beauty/brands.csv", infer_schema=False)
+    bought = pl.read_csv(data / "amazon-beauty/interactions.csv", infer_schema=False).join(brands, "item", "semi")
+    beauty = {"interactions": bought, "providers": brands, "heldout_users": 0.4}
+    yield "Amazon Beauty, WRMF", {"data": beauty, "model": {"kind": "wrmf"}}
+    plays = pl.read_csv(data / "lastfm-2k/user_artists.dat", separator="\t").select(user="userID", item="artistID")
+    artists = plays.select("item", provider="item").unique()
+    lastfm = {"interactions": plays, "providers": artists, "min_item_users": 5, "heldout_users": 0.45}
+    yield "Last.fm, EASE", {"data": lastfm, "model": {"kind": "ease"}}
+
+
+class Problem:
+    """Each user's candidates as `balance` saw them, and its lists."""
+
+    def __init__(self, job):
+        with session_for(job.cluster) as session, evaluations_of(job, session, job.runs_folder) as evaluations:
+            [evaluation] = evaluations.values()
+            plan, data = evaluation.fitted()[1].plan, evaluation.dataset
+            balance, parts = plan.part("rerankers", "balance"), []
+            for batch in Evaluator(plan, evaluation.model.source, data.catalogue).batches(data.shards.load(slice(None))):
+                if balance.reach:
+                    batch = batch.widened(balance.reach(batch.users, batch.catalogue_scores()))
+                users = batch.users
+                valued = balance.valued(users, users.noiseless)
+                order = valued.candidate.long()
+                picks = [balance.lists(users, users.noiseless, each, None)[:, 0] for each in plan.strengths("balance")]
+                places = np.stack([order.argsort(1).gather(1, each.long()) for each in picks], 1)
+                columns = valued.worth, users.items.gather(1, order), users.hit.gather(1, order), users.truth_size
+                parts.append([*columns, places])
+        worth, items, self.hit, self.truth_size, self.balanced = map(np.concatenate, zip(*parts, strict=True))
+        self.worth, self.owner = worth / worth[:, :K].mean(), data.catalogue.owners.columns[items]
+        self.providers = data.catalogue.owners.width
+        self.unchanged = self.measure(np.tile(np.arange(K), (len(worth), 1)))
+
+    def measure(self, places):
+        """NDCG and provider Gini."""
+        _, discount, attention = position_weights(K, 0.85)[:, :K]
+        ndcg = np.take_along_axis(self.hit, places, 1) @ discount / discount.cumsum()[self.truth_size.clip(max=K) - 1]
+        owners = np.take_along_axis(self.owner, places, 1)
+        exposure = np.bincount(owners.ravel(), np.tile(attention, len(places)), self.providers)
+        return ndcg[self.truth_size > 0].mean(), gini(exposure[None], self.providers)[0]
+
+    def gini_at_losses(self, lists):
+        """Where a curve, from mild to strong, first passes each loss of NDCG; or at its end."""
+        points = [(0, self.unchanged[1])]
+        for places in lists:
+            ndcg, inequality = self.measure(places)
+            points.append((max(1 - ndcg / self.unchanged[0], points[-1][0] + 1e-9), inequality))
+            if points[-1][0] > LOSSES[-1]:
+                break
+        return np.interp(LOSSES, *zip(*points, strict=True))
+
+
+def main(device):
+    shared = Path(os.environ["DISTFAIR_SHARED"])
+    online = runpy.run_path(shared / "bench/online.py")
+    print(f"Provider Gini at {', '.join(f'{loss:.0%}' for loss in LOSSES)} of held-out NDCG")
+    with tempfile.TemporaryDirectory() as runs:
+        for name, job in jobs(shared / "data"):
+            for reach in (100, 0):
+                settings = {"runs": runs, "cluster": {"workers": 0, "device": device}, "evaluate": {"k": K}}
+                problem = Problem(load_job(job | settings | {"sweep": {"rerank": [{"kind": "balance", "reach": reach}]}}))
+                given = problem.worth, problem.owner, problem.providers, K
+                peers = [
+                    problem.gini_at_losses(online["lists"](*given, bonus) for bonus in bonuses)
+                    for _, bonuses in online["curves"](problem.providers)
+                ]
+                ours = problem.gini_at_losses(problem.balanced.swapaxes(0, 1))
+                sizes = f"{len(problem.worth):,} users, {problem.providers:,} providers, reach {reach}"
+                print(f"{name} ({sizes}): unchanged {problem.unchanged[1]:.3f}, balance {ours.round(3)},", end=" ")
+                print(f"best online curve {np.min(peers, 0).round(3)}", flush=True)
