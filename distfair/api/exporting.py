@@ -37,7 +37,7 @@ def export(run: Run | str | os.PathLike[str], cell: str | Cell, out: str | os.Pa
         The policy, as `load_policy(out)` gives it.
 
     Example:
-        policy = distfair.export("runs/shop", "balance:0.2", "policy")
+        >>> policy = distfair.export("runs/shop", "balance:0.2", "policy")
     """
     run, cell, folder = run if isinstance(run, Run) else Run.open(run), load_cell(cell), Folder(out)
     settings = {"format": FORMAT, "version": __version__, "run": run.record.id, "cell": str(cell)}

@@ -17,7 +17,7 @@ class Priced:
 
     PRICED = True
     EXPORTABLE = True
-    ASSUMES = "The users to come are like those on whom the prices were fitted, and the model stays the same."
+    ASSUMES = "Future users are like these, and the model stays the same."
 
     def __post_init__(self) -> None:
         if self.reach is not None and (type(self.reach) is not int or not 0 <= self.reach <= MOST_REACH):

@@ -13,10 +13,14 @@ RESPONSE = 6.0
 REORDERINGS = 3
 # Jitter's factor from pass to pass: as a rule, in a rough search, and once the prices are nearly right.
 COOLING, ROUGH_COOLING, QUICK_COOLING = 0.86, 0.78, 0.3
+LEAST_JITTER = 0.002
+ROUGH_SLACK = 3  # A rough search ends at this many times the jitter and the gap.
 MEMORY = 0.7  # Prices follow a running mean of Gini and of total exposure, which would otherwise swing with them.
 LEAST_TOTAL = 1e-3  # of holders' exposure, which prices are divided by
-# A search ends at this gap; or when so many passes have gained less than a tenth of it.
-TOLERANCE, PATIENCE, MOST_PASSES = 0.002, 10, 150
+# A search ends at this gap, or when some passes in a row have gained less than a tenth of it.
+TOLERANCE, PATIENCE, MOST_PASSES = 0.002, 8, 150
+# With few users for each holder the tolerance is out of reach. A gap under 1% still is, and is worth more passes.
+NEARLY_GOOD, LONG_PATIENCE = (0.006, 0.013), 25
 
 
 def gini(amounts: np.ndarray, size: int) -> np.ndarray:
@@ -73,35 +77,43 @@ class GiniSearch(Search):
         return gini_of(unchanged) - gini_of(outcome)
 
     def restart(self, warm: bool) -> None:
-        exposure, inequality = self.unchanged.exposure, gini_of(self.unchanged)
-        self.levels, self.best_levels = self.best_levels, self.corner[exposure.argsort().argsort()]
-        self.best_objective = self.milestone = self.unchanged.worth - self.strength * inequality
+        inequality = gini_of(self.unchanged)
+        self.levels, self.milestone = self.best_levels, -np.inf
+        self.best_objective = self.unchanged.worth - self.strength * inequality
         self.done = self.strength == 0
-        if not warm and not self.done:
-            self._step(exposure, inequality)
+        if warm and not self.prices.any():
+            self.prices, self.jitter = self._prices(self.levels, self.unchanged), LAST_JITTER
+        elif not warm and not self.done:
+            self._step(self.unchanged.exposure, inequality)
 
     def observe(self, outcome: Outcome) -> None:
         self.passes += 1
         inequality, total = gini_of(outcome), outcome.exposure.sum()
         objective = outcome.worth - self.strength * inequality
         if objective > self.best_objective:
-            self.best, self.best_levels = Trial(self.prices, self.jitter, outcome), self.levels
-            self.best_objective = objective
-        # What is lost because the levels do not match the order of exposure. Jitter loses a little more.
+            self.best, self.best_objective = Trial(self.prices, self.jitter, outcome), objective
+        # While nothing beats the unchanged lists, the latest levels are the best proof that little could.
+        if self.best.outcome is outcome or self.best.outcome is self.unchanged:
+            self.best_levels = self.levels
+
+        # How far the levels are from matching the order of exposure. Times lambda, it is most of the gap.
         mismatch = (self.levels * outcome.exposure).sum() / total + inequality if total else 1.0
-        slack = 3 if self.rough else 1
-        tolerance, smooth = slack * TOLERANCE * min(1, 2 * self.strength), self.jitter <= slack * LAST_JITTER
-        near = self.strength * mismatch < tolerance
-        self.since_gain += smooth
+        slack = ROUGH_SLACK if self.rough else 1
+        tolerance, gap = slack * TOLERANCE * min(1, 2 * self.strength), self.strength * mismatch
+        sharp = self.jitter <= slack * LAST_JITTER
+        self.since_gain += sharp
         if objective > self.milestone + tolerance / 10 * max(1, self.strength**2):
             self.milestone, self.since_gain = objective, 0
-        stalled = self.since_gain >= (1 if self.rough else PATIENCE)
-        self.done = (smooth and near) or stalled or self.steps >= MOST_PASSES
-        if not self.done:
-            cooled = self.jitter * (QUICK_COOLING if near else ROUGH_COOLING if self.rough else COOLING)
-            # Prices from fewer users get the more jitter, the worse they suit these.
-            self.jitter = min(max(cooled if self.steps else 10 * mismatch, LAST_JITTER), FIRST_JITTER)
-            self._step(outcome.exposure, inequality)
+        patience = 1 if self.rough else LONG_PATIENCE if NEARLY_GOOD[0] < gap < NEARLY_GOOD[1] else PATIENCE
+        self.done = (sharp and gap < tolerance) or self.since_gain >= patience or self.steps >= MOST_PASSES
+        if self.done:
+            return
+        if self.steps:
+            cooling = QUICK_COOLING if gap < tolerance else ROUGH_COOLING if self.rough else COOLING
+            self.jitter = max(self.jitter * cooling, LEAST_JITTER)
+        else:  # Prices from fewer users get the more jitter, the worse they suit these.
+            self.jitter = min(max(10 * mismatch, LAST_JITTER), FIRST_JITTER)
+        self._step(outcome.exposure, inequality)
 
     def _step(self, exposure: np.ndarray, inequality: float) -> None:
         now = np.array([max(exposure.sum(), LEAST_TOTAL), inequality])
@@ -121,7 +133,9 @@ class GiniSearch(Search):
         # Gini is a ratio. The shift makes it neither pay nor cost to scale every holder's exposure alike.
         self.prices = self.strength / total * (levels + inequality)
 
+    def _prices(self, levels: np.ndarray, outcome: Outcome) -> np.ndarray:
+        return self.strength / max(outcome.exposure.sum(), LEAST_TOTAL) * (levels + gini_of(outcome))
+
     def certificate(self) -> tuple[np.ndarray, float]:
         # With the shift at this very Gini, no lists that are as equal can lose by these prices.
-        inequality, total = gini_of(self.best.outcome), self.best.outcome.exposure.sum()
-        return self.strength / max(total, LEAST_TOTAL) * (self.best_levels + inequality), 0.0
+        return self._prices(self.best_levels, self.best.outcome), 0.0

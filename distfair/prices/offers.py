@@ -16,6 +16,7 @@ from distfair.compute.kernels import add, helper, kernel, lanes, rows, split
 from distfair.engine.users import QUANTUM
 
 BLOCK = 256  # The compiler leaves shorter loops unvectorised.
+MANY_PRICES = 2**17
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,11 @@ def _add_totals(prices: Any, jitters: Any, offers: Any, weights: Any, scratch: A
     for worker in rows(len(scratch[0])):
         best, looked_up = scratch[0][worker], scratch[1][worker]
         for task in range(worker, len(worth) * len(prices), len(scratch[0])):
-            block, setting = split(task, len(prices))
+            # Keep whichever is the larger in the cache: a block's offers, or a setting's prices and totals.
+            if prices.size > MANY_PRICES:
+                setting, block = split(task, len(worth))
+            else:
+                block, setting = split(task, len(prices))
             _choose(prices[setting], jitters[setting], offers, block, best, looked_up)
             for lane in lanes(BLOCK):
                 total = 0.0

@@ -3,11 +3,15 @@
 Each search is a function of its own cell and the data alone. So a cell has the same prices in any sweep.
 """
 
+import operator
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from distfair.compute import hardware
 from distfair.prices.search import Outcome, Search
 
 # One pass: the outcome of each (prices, jitter) on a range of users.
@@ -15,6 +19,7 @@ Measure = Callable[[Sequence[tuple[np.ndarray, float]], range], list[Outcome]]
 
 # The first sample has at least this many lists, and this many for each price. Each later one is GROWTH times larger.
 LEAST_LISTS, LISTS_PER_PRICE, GROWTH = 2048, 2, 6
+THREADED_PRICES = 10_000  # With fewer, a step is mostly Python, and threads would only wait for each other.
 LEAST_GAIN = 0.002  # A share of a smaller one says nothing.
 
 
@@ -44,8 +49,7 @@ def solve(searches: Sequence[Search], measure: Measure, sizes: list[int]) -> lis
             search.begin(unchanged, rough=size < sizes[-1])
         while active := [search for search in searches if not search.done]:
             outcomes = measure([(search.prices, search.jitter) for search in active], range(size))
-            for search, outcome in zip(active, outcomes, strict=True):
-                search.observe(outcome)
+            _observe(active, outcomes)
         if size == sizes[-1] // 2:
             others = measure([no_prices, *(search.best[:2] for search in searches)], range(size, sizes[-1]))
             carried = [
@@ -61,6 +65,16 @@ def solve(searches: Sequence[Search], measure: Measure, sizes: list[int]) -> lis
         share = max(gap, 0.0) / (unchanged.worth or 1)
         solutions.append(Solution(*search.best, unchanged, share, carry_over, search.passes))
     return solutions
+
+
+def _observe(searches: list[Search], outcomes: list[Outcome]) -> None:
+    steps = [partial(search.observe, outcome) for search, outcome in zip(searches, outcomes, strict=True)]
+    if len(searches[0].prices) < THREADED_PRICES:
+        for step in steps:
+            step()
+    else:
+        with ThreadPoolExecutor(hardware.cores()) as threads:
+            list(threads.map(operator.call, steps))
 
 
 def _carry_over(search: Search, unseen: Outcome, unchanged: Outcome) -> float:

@@ -91,8 +91,8 @@ def notes_on(fit: Fit, users: int) -> list[str]:
     carried = [found.carry_over for found in fit.solutions.values() if _gain(fit, found) > NOTABLE_GAIN]
     if carried and (typical := float(np.median(np.nan_to_num(carried, nan=1)))) < POOR_CARRY_OVER:
         notes.append(
-            f"{fit.name}: prices fitted on half of the users keep {max(typical, 0):.0%} of their gain on the others."
-            f" So the figures hold for these {users:,} users; to serve the prices to new ones, fit them on more."
+            f"{fit.name}: tuned on half of the users, it kept only about {max(round(typical, 1), 0):.0%} of its gain on"
+            f" the others. Its figures hold for these {users:,} users. To serve it to new ones, fit it on more."
         )
     return notes
 

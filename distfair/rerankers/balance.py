@@ -11,7 +11,7 @@ from distfair.engine.priced import Priced
 
 @dataclass(frozen=True)
 class Balance(Priced):
-    """Spreads exposure more evenly across all users' lists, with one price for each provider or item."""
+    """Nudges little-seen providers or items up, and dominant ones down, across all users' lists."""
 
     over: Literal["providers", "items"] = "providers"
 

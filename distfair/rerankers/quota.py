@@ -15,7 +15,7 @@ from distfair.errors import InputError
 
 @dataclass(frozen=True)
 class Quota(Priced):
-    """Keeps providers' shares of all users' exposure within bounds, at the least cost."""
+    """Keeps providers' shares of attention within the bounds that you set, at the least cost."""
 
     floors: Mapping[str, float] = field(default_factory=dict)
     caps: Mapping[str, float] = field(default_factory=dict)

@@ -113,6 +113,10 @@ def load_policy(folder: str | os.PathLike[str]) -> Policy:
 
     Returns:
         A policy whose `rerank(items, scores)` gives one user's list.
+
+    Example:
+        >>> policy = distfair.load_policy("policy")
+        >>> policy.rerank(["lamp", "desk", "chair"], [2.1, 1.7, 0.4])
     """
     try:
         settings = json.loads(Path(folder, POLICY_FILE).read_bytes())

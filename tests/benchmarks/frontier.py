@@ -21,15 +21,21 @@ from distfair.prices.gini import gini
 K, LOSSES = 10, (0.02, 0.05, 0.1)
 
 
+def held_out(rows):
+    """A fifth of the rows are truth. Every user is evaluated, since NDCG on a few thousand is too noisy to compare."""
+    truth = np.random.default_rng(0).random(len(rows)) < 0.2
+    return {"history": rows.filter(~truth), "truth": rows.filter(truth), "unlisted": "skip"}
+
+
 def jobs(data):
     brands = pl.read_csv(data / "amazon-beauty/brands.csv", infer_schema=False)
-    bought = pl.read_csv(data / "amazon-beauty/interactions.csv", infer_schema=False).join(brands, "item", "semi")
-    beauty = {"interactions": bought, "providers": brands, "heldout_users": 0.4}
-    yield "Amazon Beauty, WRMF", {"data": beauty, "model": {"kind": "wrmf"}}
+    bought = pl.read_csv(data / "amazon-beauty/interactions.csv", infer_schema=False)
+    bought = bought.filter(pl.col("item").is_in(brands["item"].implode()))
+    yield "Amazon Beauty, WRMF", {"data": held_out(bought) | {"providers": brands}, "model": {"kind": "wrmf"}}
     plays = pl.read_csv(data / "lastfm-2k/user_artists.dat", separator="\t").select(user="userID", item="artistID")
+    plays = plays.filter(pl.len().over("item") >= 5)
     artists = plays.select("item", provider="item").unique()
-    lastfm = {"interactions": plays, "providers": artists, "min_item_users": 5, "heldout_users": 0.45}
-    yield "Last.fm, EASE", {"data": lastfm, "model": {"kind": "ease"}}
+    yield "Last.fm, EASE", {"data": held_out(plays) | {"providers": artists}, "model": {"kind": "ease"}}
 
 
 class Problem:
@@ -40,7 +46,9 @@ class Problem:
             [evaluation] = evaluations.values()
             plan, data = evaluation.fitted()[1].plan, evaluation.dataset
             balance, parts = plan.part("rerankers", "balance"), []
-            for batch in Evaluator(plan, evaluation.model.source, data.catalogue).batches(data.shards.load(slice(None))):
+            for batch in Evaluator(plan, evaluation.model.source, data.catalogue).batches(
+                data.shards.load(slice(None))
+            ):
                 if balance.reach:
                     batch = batch.widened(balance.reach(batch.users, batch.catalogue_scores()))
                 users = batch.users
@@ -49,7 +57,7 @@ class Problem:
                 picks = [balance.lists(users, users.noiseless, each, None)[:, 0] for each in plan.strengths("balance")]
                 places = np.stack([order.argsort(1).gather(1, each.long()) for each in picks], 1)
                 columns = valued.worth, users.items.gather(1, order), users.hit.gather(1, order), users.truth_size
-                parts.append([*columns, places])
+                parts.append([np.asarray(column)[users.count.numpy() >= K] for column in (*columns, places)])
         worth, items, self.hit, self.truth_size, self.balanced = map(np.concatenate, zip(*parts, strict=True))
         self.worth, self.owner = worth / worth[:, :K].mean(), data.catalogue.owners.columns[items]
         self.providers = data.catalogue.owners.width
@@ -82,7 +90,9 @@ def main(device):
         for name, job in jobs(shared / "data"):
             for reach in (100, 0):
                 settings = {"runs": runs, "cluster": {"workers": 0, "device": device}, "evaluate": {"k": K}}
-                problem = Problem(load_job(job | settings | {"sweep": {"rerank": [{"kind": "balance", "reach": reach}]}}))
+                problem = Problem(
+                    load_job(job | settings | {"sweep": {"rerank": [{"kind": "balance", "reach": reach}]}})
+                )
                 given = problem.worth, problem.owner, problem.providers, K
                 peers = [
                     problem.gini_at_losses(online["lists"](*given, bonus) for bonus in bonuses)

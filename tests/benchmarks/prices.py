@@ -21,7 +21,9 @@ def job_for(users, providers, device="cpu"):
     items += np.arange(CANDIDATES, dtype=np.int32)
     scores = rng.standard_normal(items.shape, np.float32) * 0.6 - 0.25 * np.log1p(items, dtype=np.float32)
     scores += rng.standard_normal((users, 1), np.float32) * 0.5
-    table = pl.DataFrame({"user": np.arange(users, dtype=np.int32).repeat(CANDIDATES), "item": items.ravel(), "score": scores.ravel()})
+    table = pl.DataFrame(
+        {"user": np.arange(users, dtype=np.int32).repeat(CANDIDATES), "item": items.ravel(), "score": scores.ravel()}
+    )
     truth = table.filter(rng.random(len(table), np.float32) < np.exp(scores.ravel() - 1.2)).drop("score")
     owners = pl.DataFrame({"item": np.arange(ITEMS), "provider": np.arange(ITEMS) * providers // ITEMS})
     return {
@@ -41,7 +43,11 @@ def main(device, sizes=SIZES):
             job = job_for(users, providers, device)
             start, processor = time.perf_counter(), time.process_time()
             run = distfair.run(job | {"runs": folder})
-            seconds, processor, fits = time.perf_counter() - start, time.process_time() - processor, run.table("price_fits")
+            seconds, processor, fits = (
+                time.perf_counter() - start,
+                time.process_time() - processor,
+                run.table("price_fits"),
+            )
             print(
                 f"{users:,} users, {providers:,} providers, {len(fits)} lambdas: {seconds:.1f} s in all"
                 f" ({processor:.1f} core-seconds), {run.record.timings['prices']:.2f} s to fit;"

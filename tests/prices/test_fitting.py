@@ -47,7 +47,9 @@ def test_a_cell_has_the_same_results_in_any_sweep_and_changes_no_other():
 
 def test_a_lambda_of_0_and_a_quota_that_is_met_change_nothing():
     market = Market()
-    job = market.job({"kind": "balance", "lambda": 0}, {"kind": "quota", "caps": {"tier=small": 0.9}}, model=market.embeddings())
+    job = market.job(
+        {"kind": "balance", "lambda": 0}, {"kind": "quota", "caps": {"tier=small": 0.9}}, model=market.embeddings()
+    )
     unchanged = distfair.recommend(job, "none")
     assert distfair.recommend(job, "balance:0").equals(unchanged)
     assert distfair.recommend(job, "quota:1").equals(unchanged)
@@ -60,14 +62,18 @@ def test_reach_lists_providers_that_are_no_one_s_candidates():
     run, lists = distfair.run(job, out="run"), distfair.recommend(job, "reach15:1")
     assert mean_of(run, "providers_shown", "reach0:1") < mean_of(run, "providers_shown", "reach15:1") == 1
     assert mean_of(run, "provider_gini", "reach15:1") < mean_of(run, "provider_gini", "reach0:1") - 0.1
-    assert literal_gini(market.exposure(lists) @ market.holds) == pytest.approx(mean_of(run, "provider_gini", "reach15:1"))
+    assert literal_gini(market.exposure(lists) @ market.holds) == pytest.approx(
+        mean_of(run, "provider_gini", "reach15:1")
+    )
     assert not market.seen[market.places(lists["user"]), market.places(lists["item"])].any()
 
 
 def test_a_quota_goes_part_of_the_way_and_holds_under_noise():
     market = Market()
     noise = ["none", {"kind": "gumbel", "scale": 0.5}]
-    run = distfair.run(market.job(FLOOR | {"lambda": [0.5, 1]}, noise=noise, model=market.embeddings(), rounds=10), out="run")
+    run = distfair.run(
+        market.job(FLOOR | {"lambda": [0.5, 1]}, noise=noise, model=market.embeddings(), rounds=10), out="run"
+    )
     for under in ("none", "gumbel:0.5"):
         today, half, whole = (
             row_of(run, "groups", f"{under},{cell}", group="tier=small")["exposure"]
@@ -109,12 +115,16 @@ def test_users_with_equal_ranks_share_the_load():
 
 def test_less_of_the_gain_carries_over_with_fewer_users_for_each_provider():
     runs = [
-        distfair.run(Market(users, 200, providers).job({"kind": "balance", "lambda": 2}, candidates=150), out=str(users))
+        distfair.run(
+            Market(users, 200, providers).job({"kind": "balance", "lambda": 2}, candidates=150), out=str(users)
+        )
         for users, providers in ((1000, 5), (120, 200))
     ]
     many, few = (row_of(run, "price_fits", "balance:2")["carry_over"] for run in runs)
     assert few < 0.7 and 0.9 < many < 1.1
-    assert not runs[0].record.policy_notes and f"keep {few:.0%} of their gain" in runs[1].record.policy_notes[0]
+    assert (
+        not runs[0].record.policy_notes and f"about {round(few, 1):.0%} of its gain" in runs[1].record.policy_notes[0]
+    )
 
 
 @pytest.mark.parametrize("scale", [1, 1e-9])
@@ -142,7 +152,9 @@ def test_worth_does_not_learn_the_truth_that_it_is_judged_on():
 def test_tiny_markets_and_short_equal_scores_are_fitted(users, providers):
     market = Market(users, 12, providers, seed=1)
     scores = market.score_table().filter(pl.int_range(pl.len()).over("user") <= pl.col("user").rank("dense"))
-    job = market.job("balance", {"kind": "quota", "each": 1, "of": "equal"}, model={"scores": scores.with_columns(score=1.0)})
+    job = market.job(
+        "balance", {"kind": "quota", "each": 1, "of": "equal"}, model={"scores": scores.with_columns(score=1.0)}
+    )
     job["data"] = {"providers": job["data"]["providers"]}
     run = distfair.run(job, out="run")
     assert run.table("prices")["price"].is_finite().all()

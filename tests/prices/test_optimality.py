@@ -69,7 +69,11 @@ def test_balance_is_within_its_gap_of_the_best_policy(over):
 def test_no_lists_as_equal_have_more_worth_where_items_have_several_providers_or_none(owners):
     market = Market(users=200, owners=owners)
     run = distfair.run(market.job({"kind": "balance", "lambda": 0.5}), out="run")
-    fit, gini, limits = row_of(run, "price_fits", "balance:0.5"), mean_of(run, "provider_gini", "balance:0.5"), distances(6)
+    fit, gini, limits = (
+        row_of(run, "price_fits", "balance:0.5"),
+        mean_of(run, "provider_gini", "balance:0.5"),
+        distances(6),
+    )
     as_equal = np.concatenate([np.full(6, -gini), np.full(len(limits) // 2, 1 / 6)])
     limits = np.vstack([limits, as_equal])
     best = Programme(market, run, "balance:0.5").best(market.holds, limits, np.zeros(len(limits)), np.zeros(15))

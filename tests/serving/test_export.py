@@ -85,7 +85,11 @@ def test_odd_requests(exported):
     policy = distfair.load_policy(exported / "policy")
     assert policy.rerank([], []) == policy.rerank(["i0001"], [-np.inf]) == []
     assert set(policy.rerank(["new", "newer", "i0001"], [3, 2, 1], history=["newer"])) == {"new", "i0001"}
-    for items, scores, words in [(["a"], [np.nan], "NaN"), (["a"], [1, 2], "one for each"), (["a", "a"], [1, 2], "twice")]:
+    for items, scores, words in [
+        (["a"], [np.nan], "NaN"),
+        (["a"], [1, 2], "one for each"),
+        (["a", "a"], [1, 2], "twice"),
+    ]:
         with pytest.raises(distfair.InputError, match=words):
             policy.rerank(items, scores)
     with pytest.raises(distfair.InputError, match="Give `history`"):

@@ -14,11 +14,15 @@ class Market:
 
     def __init__(self, users=300, items=40, providers=6, owners="one", seed=0):
         rng = np.random.default_rng(seed)
-        self.users, self.items = (np.array([f"{kind}{n:04}" for n in range(size)]) for kind, size in (("u", users), ("i", items)))
+        self.users, self.items = (
+            np.array([f"{kind}{n:04}" for n in range(size)]) for kind, size in (("u", users), ("i", items))
+        )
         self.user_vectors, self.item_vectors = rng.normal(0, 0.6, (users, 4)), rng.normal(0, 0.7, (items, 4))
         self.user_vectors[:, 0], self.item_vectors[:, 0] = 1, np.linspace(1.5, -1.5, items)
         # Few bits, so that every way to multiply them gives the same scores.
-        self.user_vectors, self.item_vectors = (np.round(part * 256) / 256 for part in (self.user_vectors, self.item_vectors))
+        self.user_vectors, self.item_vectors = (
+            np.round(part * 256) / 256 for part in (self.user_vectors, self.item_vectors)
+        )
         self.scores = self.user_vectors @ self.item_vectors.T
         self.chance = 1 / (1 + np.exp(3 - self.scores))
         self.seen = rng.random(self.scores.shape) < 0.08
@@ -102,5 +106,3 @@ def literal_worth(run, cell, ranked):
         + model["log_spread"] * np.log(spread)
     )
     return 1 / (1 + np.exp(-logit)) / model["unit"], model["unit"]
-
-
