@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from distfair.prices.search import Search
 from distfair.prices.solver import Solution, sample_sizes, solve
 from distfair.prices.stages import Scoring, Shards
 from distfair.prices.tables import Fit, notes_on, serving_tables, tables_of
+from distfair.prices.worth import by_rank
 from distfair.rerankers.balance import Balance
 from distfair.rerankers.quota import Quota
 
@@ -95,6 +97,12 @@ def fit_prices(
     demand: np.ndarray,
 ) -> Fitted:
     """`groups` marks each group's providers, and `demand` counts each item's rows of truth."""
+    for name, part in plan.unfitted().items():
+        if hasattr(part, "with_worth"):  # It needs no prices.
+            scoring = Scoring(plan.with_cells([], metrics=(), rounds=1), source, catalogue)
+            with repeatable_arithmetic():
+                worth, _ = calibrate(scoring, shards, session)
+            plan = plan.with_reranker(name, part.with_worth(partial(by_rank, worth)))
     unfitted, market = plan.unfitted(), Market(catalogue, providers, items, groups, demand)
     check_groups(unfitted.values(), groups)
     for name, options in unfitted.items():

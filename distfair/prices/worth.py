@@ -9,6 +9,7 @@ from torch import Tensor
 
 from distfair.compute.devices import tensor
 from distfair.compute.kernels import kernel, split, tasks
+from distfair.engine.inputs import Catalogue
 from distfair.engine.rounds import Rounds
 from distfair.engine.users import Users
 from distfair.serving.worth import WorthModel
@@ -42,6 +43,15 @@ def value(users: Users, rounds: Rounds, model: WorthModel, bundle_of_item: Tenso
     scale = mean, spread, users.in_true_units(mean), unit
     _value(result[0], result[1:], ranking, scale, terms, (bundle_of_item, users.catalogue.keys))
     return Valued(*result, users.length.repeat_interleave(len(rounds)))
+
+
+def by_rank(model: WorthModel, users: Users, rounds: Rounds) -> Tensor:
+    """Worth alone [users, rounds, candidates], for a re-ranker that has no prices and no reach."""
+    return value(users, rounds, model, users.catalogue.derived(_one_bundle)).worth.view_as(rounds.ranked)
+
+
+def _one_bundle(catalogue: Catalogue) -> np.ndarray:
+    return np.zeros(len(catalogue), np.int32)
 
 
 @kernel
