@@ -45,12 +45,12 @@ def _tell_janitor() -> None:
             stdout=subprocess.DEVNULL,
             start_new_session=True,
         )
-    assert _janitor.stdin
     if not _paths:
         _janitor.kill()
         _janitor.communicate()
         _janitor = None
         return
+    assert _janitor.stdin
     with suppress(BrokenPipeError):  # Without it, the driver still cleans up when it can.
         _janitor.stdin.write(f"{json.dumps(_paths)}\n".encode())
         _janitor.stdin.flush()

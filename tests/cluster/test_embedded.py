@@ -37,6 +37,15 @@ class TestInOneSession:
         assert weights.read_bytes() == (project.folder / "model/weights.safetensors").read_bytes()
         assert "through the driver" not in capsys.readouterr().err
 
+    def test_warm_workers_run_a_plug_in_as_it_is_now(self, project, monkeypatch):
+        monkeypatch.syspath_prepend(Path.cwd())
+        job = project.job(evaluate={"metrics": ["edited.constant"]}, sweep={})
+        Path("edited").mkdir()
+        for value in (1, 2):
+            code = f"BETTER = 'higher'\ndef measure(tally, users): return tally.providers * 0 + {value}\n"
+            Path("edited/constant.py").write_text(code)
+            assert distfair.run(job, workers=2).users["constant"].unique().to_list() == [value]
+
     def test_a_shard_that_keeps_failing_stops_the_run_and_no_user_is_stored(self, project):
         class Broken:
             BETTER = "higher"

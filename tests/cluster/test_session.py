@@ -6,7 +6,9 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy  # noqa: F401 (loads a BLAS)
@@ -31,7 +33,10 @@ from tests.support.processes import environment, free_port, is_alive, wait_until
 
 
 def python(script):
-    return subprocess.Popen([sys.executable, "-c", script], env=environment(), stdout=subprocess.PIPE, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(
+        [sys.executable, "-c", script], env=environment(), text=True, start_new_session=True, **pipes
+    )
 
 
 @pytest.mark.parametrize("workers", [0, 2], scope="class")
@@ -100,11 +105,34 @@ class TestWhereverItRuns:
         monkeypatch.syspath_prepend(Path.cwd())
         assert results_of(session, importlib.import_module(f"added_later_{workers}").read) == {0: "here"}
 
+    def test_what_cannot_be_pickled_runs_only_in_process(self, session, workers):
+        refused = pytest.raises(InputError, match=r"cannot be sent to workers.*lock.*cluster\.workers")
+        with refused if workers else nullcontext():
+            assert results_of(session, process_id, lock=threading.Lock()) == {0: os.getpid()}
+
     def test_actors_are_light(self, session, workers):
         if workers:
             assert results_of(session, has_torch) == {0: False}
             assert results_of(session, lambda *_: pl.thread_pool_size()) == {0: 1}
         assert (results_of(session, process_id) == {0: os.getpid()}) == (workers == 0)
+
+
+def test_training_does_not_go_on_after_ctrl_c():
+    ended = threading.Event()
+
+    def train(worker, task):
+        try:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while True:
+                time.sleep(0.01)
+        finally:
+            ended.set()
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), Session(workers=0) as session:
+        results_of(session, train, whole_node=True)
+    signal.signal(signal.SIGINT, handler)
+    assert ended.wait(20)
 
 
 def test_auto_starts_no_ray_for_a_small_job():
@@ -213,3 +241,22 @@ def test_many_faults_together_lose_no_task_and_count_none_twice(seed, monkeypatc
     with session_for(Cluster(workers=3, device="cpu", wait_seconds=5)) as session:
         assert_each_counted_once(list(session.map(Counting(".", 0.01), range(300))), range(300))
     assert len(list(Path().glob("took-*"))) == 12
+
+
+def test_sigterm_reaches_the_callers_handler_while_ray_runs_and_after():
+    """It goes to the whole process group, as a service manager sends it."""
+    driver = python("""
+import os, signal, ray
+from distfair.execution.session import Session
+from tests.cluster.stages import process_id, results_of
+
+caught = []
+signal.signal(signal.SIGTERM, lambda *_: caught.append(True))
+with Session(workers=1, device="cpu") as session:
+    worker = results_of(session, process_id)
+    os.killpg(0, signal.SIGTERM)
+    print(results_of(session, process_id) == worker)
+os.killpg(0, signal.SIGTERM)
+print(len(caught))
+""")
+    assert driver.communicate(timeout=120) == ("True\n2\n", "")

@@ -11,7 +11,7 @@ from distfair.errors import InputError, RunError
 from distfair.execution.failures import cause_of
 from distfair.execution.in_process import WAKE_SECONDS
 from distfair.execution.on_ray.embedded import embedded_ray
-from distfair.execution.on_ray.process_state import import_ray, quiet_start
+from distfair.execution.on_ray.process_state import import_ray, quiet_start, restore_sigterm
 from distfair.storage.redaction import redact
 
 # How long leaving waits for Ray to end, and for one that is still starting. It then ends in the background.
@@ -48,9 +48,16 @@ class Connection:
             import_ray()
             self.thread.start()
 
+    @property
+    def was_ended_by_caller(self) -> bool:
+        import ray
+
+        return self.started.done() and not self.started.exception() and not ray.is_initialized()
+
     def wait(self) -> None:
         while not wait([self.started], WAKE_SECONDS).done:
             pass
+        restore_sigterm()
         if error := self.started.exception():
             problem = f"cluster.address: cannot join {self.address}" if self.address else "Ray did not start"
             raise RunError(redact(f"{problem} ({cause_of(error)}). --workers 0 runs without Ray.")) from error
@@ -86,6 +93,7 @@ def connected(address: str | None, gpus: int) -> Iterator[Connection]:
                 connection.released.set()
                 hurried = not connection.started.done() and not isinstance(sys.exception(), Exception | None)
                 connection.thread.join(INTERRUPTED_START_SECONDS if hurried else END_SECONDS)
+                restore_sigterm()
 
 
 def require_same_cluster(connection: Connection, address: str | None) -> None:

@@ -9,6 +9,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -96,20 +97,34 @@ def _skip(*_: object, **__: object) -> None:
 
 
 def _reread_settings() -> None:
-    import ray
+    native = importlib.import_module("ray._raylet")
+    native.Config.initialize("")
+    native.AuthenticationTokenLoader.instance().reset_cache()
 
-    ray._raylet.Config.initialize("")
-    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+def _end_at_once() -> None:
+    """Ray would first ask its processes to end with SIGTERM, and wait for them."""
+    from unittest.mock import patch
+
+    import ray
+    from ray._private.node import Node
+
+    kill = Node.kill_all_processes
+    with patch.object(Node, "kill_all_processes", lambda node, **_: kill(node, False, allow_graceful=False, wait=True)):
+        ray.shutdown()
 
 
 @contextmanager
 def embedded_ray(gpus: int) -> Iterator[None]:
+    """For a thread of its own, whose mask of signals Ray's processes inherit."""
     import ray
 
+    # A service manager sends SIGTERM to every process. If Ray's obeyed, its native code would end the driver too.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     shared_memory = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").exists() else None
     with ExitStack() as stack:
         folder = stack.enter_context(private_folder())
-        stack.callback(ray.shutdown)
+        stack.callback(_end_at_once)
         with private_settings(folder), quiet_start():
             ray.init(
                 "local",

@@ -3,7 +3,9 @@
 import faulthandler
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -25,10 +27,18 @@ def ray_environment(settings: Mapping[str, str]) -> Iterator[None]:
 
 def import_ray() -> None:
     hook, record_factory = sys.excepthook, logging.getLogRecordFactory()
-    with ray_environment({}):
+    # Or Ray's native code would answer SIGTERM with a stack trace.
+    with ray_environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):
         import ray  # noqa: F401
     sys.excepthook = hook
     logging.setLogRecordFactory(record_factory)
+
+
+def restore_sigterm() -> None:
+    """If the caller imported Ray first, that replaces the handler as it starts, and removes it as it ends."""
+    handler = signal.getsignal(signal.SIGTERM)  # Python has not noticed.
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager
@@ -38,8 +48,7 @@ def quiet_start() -> Iterator[None]:
     level, handlers, propagate = logger.level, logger.handlers[:], logger.propagate
     formatters = [handler.formatter for handler in handlers]
     try:
-        # Or Ray's native code would answer SIGTERM with a stack trace.
-        with ray_environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):
+        with ray_environment({}):
             yield
     finally:
         logger.setLevel(level)

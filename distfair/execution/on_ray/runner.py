@@ -67,6 +67,8 @@ class RayRunner:
 
     def _connect(self, address: str | None) -> Connection:
         with self._lock:
+            if self._connection and self._connection.was_ended_by_caller:
+                self.close()  # The next call to Ray would otherwise start one that is not private.
             if self._connection is None:
                 self._connection = self._cleanup.enter_context(connected(address, 0 if address else hardware.gpus()))
             require_same_cluster(self._connection, address)

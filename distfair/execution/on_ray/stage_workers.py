@@ -1,5 +1,6 @@
 """The workers of one map: open the stage on each, replace those that are lost, and close it again."""
 
+import pickle
 import sys
 import time
 import uuid
@@ -75,7 +76,7 @@ class StageWorkers:
         self.pool, self.cluster, self.on_gpus = pool, cluster, on_gpus
         self.stage, self.probes, self.events, self.on_open = stage, probes, events, on_open
         self.key = uuid.uuid4().hex
-        self.opening = Opening(ray.put(stage), probes)
+        self.opening = Opening(_shared(stage), probes)
         if pool.is_embedded:
             self.opening = self.opening._replace(folder=str(Path.cwd()), module_paths=tuple(sys.path))
         self.members: dict[Worker, StageWorker] = {}
@@ -166,6 +167,16 @@ class StageWorkers:
         if unreached and not self.pool.has_noted_fallback:
             self.pool.has_noted_fallback = True
             console.note(f"A worker cannot reach {redact(unreached[0])}, so its data pass through the driver.")
+
+
+def _shared(stage: Stage) -> ray.ObjectRef:
+    try:
+        return ray.put(stage)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"a part of the job cannot be sent to workers ({cause_of(error.__cause__ or error)})."
+            " Let it open files, locks and connections when it is first used, or set cluster.workers to 0."
+        ) from error
 
 
 def error_of(call: Future) -> BaseException | None:
