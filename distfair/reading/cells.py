@@ -19,6 +19,11 @@ def are_bracketed(cells: list[Any]) -> bool:
     return bool(cells) and all(isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}") for cell in cells)
 
 
+def are_lists(cells: list[Any]) -> bool:
+    """Unlike `{GUID}`, which is one id."""
+    return are_bracketed(cells) and any(re.search(r"""[,'" ]""", cell) for cell in cells)
+
+
 def hold_vectors(cells: list[Any]) -> bool:
     entries = [re.split(r"[\s|;]+|,\s*", cell.strip("[]{} ")) for cell in cells if isinstance(cell, str)]
     is_decimal = all(map(is_number, cells))  # with a comma
@@ -27,7 +32,7 @@ def hold_vectors(cells: list[Any]) -> bool:
 
 def guess_separator(cells: list[str], is_plural: bool) -> str | None:
     """Ids may hold any character, so it takes a plural name, or three or more entries that all look like ids."""
-    if are_bracketed(cells):
+    if are_bracketed(cells) if is_plural else are_lists(cells):
         return BRACKETS
     for separator in ("|", ";", ",", " ") if is_plural else (",", " "):
         entries = [[entry for entry in cell.split(separator, 50)[:50] if entry] for cell in cells]

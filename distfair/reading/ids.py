@@ -15,7 +15,7 @@ from distfair.reading import arrays
 MANY_ROWS = 200_000
 _SPACE = r"[\s\x00\x{feff}\x{200b}]"
 # Whatever cleaning could change: empty, padded, not plain ASCII, `\N`, or a number that went through floats.
-_ODD = r"^$|^ | $|[^ -~]|^\\N$|^-?\d+\.0+$|^\d(\.\d+[eE]\+?|[eE]\+)\d+$"
+_ODD = r"^$|^ | $|[^ -~]|^(\\N|NULL)$|^-?\d+\.0+$|^\d(\.\d+[eE]\+?|[eE]\+)\d+$"
 _SCIENTIFIC = r"^\d(\.\d+[eE]\+?|[eE]\+)\d{1,2}$"
 
 
@@ -93,7 +93,7 @@ def _as_text(values: pa.Array, where: str, names: bool) -> pa.Array:
 
 def _cleaned(ids: Ids, where: str, names: bool) -> Ids:
     text = ids.values.str.replace_all(f"^{_SPACE}+|{_SPACE}+$", "")
-    text = text.set(text.is_in(["", "\\N"]).fill_null(False), None)
+    text = text.set(text.is_in(["", "\\N", "NULL"]).fill_null(False), None)
     if names:
         text = text.str.replace_all("\xa0", " ", literal=True)
     else:

@@ -23,13 +23,14 @@ _USUAL = {
         "iid itemidx asin movieid productid songid trackid loanid bookid articleid businessid isbn sku",
         "items movie product song track artistid",
         "docid docno documentid corpusid itemindex itemkey contentid videoid listingid",
-        "itemids itemlist itemidlist productids recommendeditems recommendeditem recommendeditemid",
+        "itemids itemlist itemidlist productids products",
+        "recommendeditems recommendeditem recommendeditemid predicteditem",
     ],
     "rating": ["rating", "ratings stars overall plays playcount count weight"],
     "label": [
         "label",
         "clicked click isclick isclicked clicks relevance relevant isrelevant rel",
-        "purchased converted liked ispositive",
+        "purchased converted liked ispositive ispurchased bought target",
     ],
     "provider": [
         "provider providers providerid",
@@ -39,7 +40,7 @@ _USUAL = {
     "weight": ["weight"],
     "score": ["score", "scores prediction predictions pred logit", "relevance", "rating ratings"],
     "round": ["round"],
-    "rank": ["rank", "position", "ranking pos slot rnk"],
+    "rank": ["rank", "position", "ranking pos slot rnk itemrank recrank predrank predictedrank modelrank"],
     "request": ["request requestid", "list listid slate slateid", "round"],
     "time": [
         "time timestamp",
@@ -67,8 +68,8 @@ LIST_NAMES = frozenset(
     "prediction predictions recommendations recommended recs sequence history groundtruth labels truth topk".split()
 )
 PREDICTION = re.compile(
-    r"(?!true|actual|real|observed)(pred(?!ecessor).*|.*(score|predicted|prediction|pred|probability|logit)s?"
-    r"|proba?|est|estimate.*|[yr]hat|p?ctr|pclick)"
+    r"(?!true|actual|real|observed).*(score|predicted|prediction|pred|probability|logit)s?"
+    r"|(pred|predicted|prediction|est|estimated?)(rating|value|relevance|proba?|ctr)?|proba?|[yr]hat|p?ctr|pclick"
 )
 _TYPE_SUFFIX = re.compile(r":(token|float)(_seq)?$")
 

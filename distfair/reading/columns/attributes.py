@@ -21,7 +21,7 @@ def find_providers(choice: Choice) -> None:
         return
     if separator := choice.request.settings.separator or datasets.separator_of("provider", column.name):
         choice.chosen.separators["provider"] = separator
-    if not choice.request.settings.separator and cells.are_bracketed(choice.values(column, 50)):
+    if not choice.request.settings.separator and cells.are_lists(choice.values(column, 50)):
         choice.chosen.separators["provider"] = cells.BRACKETS
         choice.notes.append(f"each cell of {column.name!r} was read as a list")
 

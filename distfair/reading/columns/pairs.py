@@ -45,14 +45,17 @@ def _item_separator(choice: Choice, column: Column) -> str | None:
         return known
     if settings.layout == "rows" or not arrays.is_text(choice.stored(column).type):
         return None
-    is_plural = key in LIST_NAMES or key.endswith(("items", "ids", "list"))
-    separator = datasets.separator_of("item", column.name) or cells.guess_separator(
-        choice.values(column, 50), is_plural
+    values = choice.values(column, 50)
+    is_plural = key in LIST_NAMES or key.endswith(("items", "ids", "list", "products"))
+    separator = datasets.separator_of("item", column.name) or cells.guess_separator(values, is_plural)
+    if separator is None:
+        return None
+    users = list(map(str, choice.values(choice.fields["user"])))
+    # Where users have several rows, a cell of words is more likely one title.
+    is_clear = separator == cells.BRACKETS or (is_plural and cells.guess_separator(values, is_plural=False))
+    return (
+        separator if is_clear or len(set(users)) == len(users) or choice.fields.keys() & {"round", "request"} else None
     )
-    if separator and not is_plural:
-        users = list(map(str, choice.values(choice.fields["user"])))
-        return separator if len(set(users)) == len(users) else None
-    return separator
 
 
 def settle_order(choice: Choice) -> None:

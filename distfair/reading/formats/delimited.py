@@ -29,7 +29,7 @@ def open_delimited(text: Text, request: Request, expected: Sequence[str]) -> Con
     is_described = settings.delimiter or settings.layout or settings.header is not None
     layout = None if is_described else known_layout(file.name, filled)
     layout = layout or sniff(lines, request, file.label, expected, bool(file.partition))
-    return layout and Delimited(text, layout, request, lines)
+    return Delimited(text, layout, request, lines) if layout else None
 
 
 class Delimited(Content):
@@ -61,7 +61,7 @@ class Delimited(Content):
         return pa.array([row.cells[place] if place < len(row.cells) else None for row in self.head], pa.large_string())
 
     def read(self, places: list[int], part: Part, counts: RowCounts) -> Iterator[Stored]:
-        blocks = self.text.blocks(part, row_start(self.layout))
+        blocks: Iterator[bytes] = self.text.blocks(part, row_start(self.layout))
         if not part.number:
             counts.skip("above the header", self.layout.above)
             blocks = _without_lines(blocks, self.layout.skipped_lines)

@@ -12,7 +12,7 @@ from distfair.reading.request import Request
 from distfair.reading.times import LEAST_EPOCH
 
 MOST_TITLE_ROWS = 50
-LEAST_MATRIX_WIDTH = 7
+LEAST_MATRIX_ITEMS = 6
 Rows = list[list[str]]
 
 
@@ -142,40 +142,55 @@ def _note(names: Sequence[str]) -> str:
 
 
 def _name_the_rest(names: list[str], columns: Rows, request: Request, label: str) -> None:
+    """After the user and the item come a rating or a score, and perhaps a rank and a time."""
     value = request.value_field
-    filled = [at for at in range(2, len(columns)) if not all(map(is_empty, columns[at]))]
-    numeric = [at for at in filled if numbers_in(columns[at])]
-    is_wide = len(names) >= LEAST_MATRIX_WIDTH and numeric == filled and len(filled) > 3
-    if is_wide and request.settings.layout != "rows":
-        raise InputError(
-            f"{label}: has no header and {len(names):,} columns of numbers, so it looks like a matrix. If each column"
-            f" after the user is an item, say {request.setting(layout='matrix')}. If the cells are item ids, the"
-            " layout is `lines`; if each row is one pair, `rows`."
-        )
-    for at in [at for at in filled if _are_times(columns[at])][:1]:
-        if at > 2 or value == "rating" or len(filled) > 1:
-            names[at] = "time"
-            filled, numeric = [each for each in filled if each != at], [each for each in numeric if each != at]
-    if not filled or value in request.named or (value == "rating" and filled[0] > 3):
+    rest = [at for at in range(2, len(columns)) if not all(map(is_empty, columns[at]))]
+    _refuse_other_layouts(columns, rest, request, label)
+    time = next((at for at in rest if _are_times(columns[at])), None)
+    if time and (value == "rating" or len(rest) > 1):
+        names[time] = "time"
+    rank = next((at for at in rest if value == "score" and _are_ranks(columns[0], columns[at])), None)
+    if rank:
+        names[rank] = "rank"
+    rest = [at for at in rest if names[at].startswith("column ")]
+    numeric = [at for at in rest if numbers_in(columns[at])]
+    if not rest or value in request.named or (rank and not numeric) or (value == "rating" and rest[0] > 3):
         return
-    guess = {"user": 1, "item": 2}
-    if filled[0] not in numeric:
-        found = next(cell for cell in columns[filled[0]] if not is_empty(cell) and not is_number(cell))
-        if sum(map(is_number, columns[filled[0]])) * 2 < len(columns[0]):
-            remedy = request.setting(columns=guess | {value: numeric[0] + 1 if numeric else None})
-            problem = f"has no header, and would be read as user, item, {value}, but column {filled[0] + 1} holds"
-            raise InputError(f"{label}: {problem} {found[:40]!r}. Give the positions, as in {remedy}.")
-    if value == "score":
-        for at in [at for at in numeric if _are_ranks(columns[0], columns[at])][:1]:
-            names[at] = "rank"
-            filled, numeric = [each for each in filled if each != at], [each for each in numeric if each != at]
-        if len(numeric) > 1 and request.role != "served":
-            remedy = request.setting(columns=guess | {"score": numeric[1] + 1})
-            problem = f"has no header, and columns {numeric[0] + 1} and {numeric[1] + 1} could each be the score"
-            raise InputError(f"{label}: {problem}. Give the positions, as in {remedy}.")
-        if "rank" in names and not numeric:
-            return
-    names[filled[0]] = value
+    words = [cell for cell in columns[rest[0]] if not is_empty(cell) and not is_number(cell)]
+    if 2 * len(words) > len(columns[0]):
+        problem = f"would be read as user, item, {value}, but column {rest[0] + 1} holds {words[0][:40]!r}"
+        place = numeric[0] + 1 if numeric else None
+    elif value == "score" and len(numeric) > 1 and request.role != "served":
+        problem = f"columns {numeric[0] + 1} and {numeric[1] + 1} could each be the score"
+        place = numeric[1] + 1
+    else:
+        names[rest[0]] = value
+        return
+    remedy = f"Give the positions, as in {request.setting(columns={'user': 1, 'item': 2, value: place})}"
+    if len(set(columns[0])) == len(columns[0]):
+        remedy += f". If each line is a user and their items, say {request.setting(layout='lines')}"
+    raise InputError(f"{label}: has no header, and {problem}. {remedy}.")
+
+
+def _refuse_other_layouts(columns: Rows, rest: list[int], request: Request, label: str) -> None:
+    """Numbers that are no rating, time or rank: a matrix, or lists of item ids that are all equally long."""
+    values = [numbers_in(columns[at]) for at in (1, *rest)] if rest else []
+    if request.settings.layout or not values or not all(values):
+        return
+    items, third = values[:2]
+    is_matrix = len(values) >= LEAST_MATRIX_ITEMS or any(item % 1 for item in items)
+    are_ids = not any(value % 1 or value >= LEAST_EPOCH for column in values for value in column) and max(third) > 10
+    is_like_items = len(values) > 2 or 2 * len(set(third) & set(items)) > len(set(third))
+    if are_ids and is_like_items and len(set(columns[0])) == len(columns[0]):
+        layout, likeness = "lines", "a user and their items on each line"
+    elif is_matrix:
+        layout, likeness = "matrix", "a matrix, with a column for each item after the user"
+    else:
+        return
+    raise InputError(
+        f"{label}: has no header and only numbers, and looks like {likeness}. If it is, say"
+        f" {request.setting(layout=layout)}. If each row is one pair, say {request.setting(layout='rows')}."
+    )
 
 
 def _are_times(cells: list[str]) -> bool:

@@ -30,7 +30,8 @@ def split_head(lines: list[str], layout: Layout, most: int | None = None) -> lis
 
 
 def _split(splitter: Splitter, lines: list[str], most: int | None = None) -> list[Row]:
-    splitter.lines, rows = lines, []
+    splitter.lines = lines
+    rows: list[Row] = []
     while (start := splitter.at) < len(lines) and len(rows) != most:
         try:
             cells = [cell.strip() for cell in splitter.next_row()]
