@@ -22,11 +22,11 @@ GROUP_USERS = 256
 
 
 class Best(NamedTuple):
-    """A row's first `count` are real; the rest are column 0 with −inf. A count of −1 tells of a NaN or +inf."""
+    """A row's first `sizes` are real; the rest are column 0 with −inf. A size of −1 tells of a NaN or +inf."""
 
     columns: Tensor  # int32 [rows, wanted]
     scores: Tensor
-    count: Tensor  # int32 [rows]
+    sizes: Tensor  # int32 [rows]
 
     @classmethod
     def empty(cls, rows: int, wanted: int) -> "Best":
@@ -36,7 +36,7 @@ class Best(NamedTuple):
 
 def best_of_sparse(scores: CSR, wanted: int) -> Best:
     """Of rows of any lengths."""
-    return _best_of_rows(*(tensor(part, CPU) for part in (scores.starts, scores.columns, scores.values)), wanted)
+    return _best_of_rows(tensor(scores.starts, CPU), tensor(scores.columns, CPU), tensor(scores.values, CPU), wanted)
 
 
 def best_of_dense(scores: Tensor, wanted: int) -> Best:
@@ -186,8 +186,8 @@ def _scan_product(
     items: Any, bias: Any, panels: Any, seen: Any, limits: Any, scratch: Any, collections: Any, best: Any
 ) -> None:
     (block, places), (columns, scores, counts), (users, wanted) = scratch, collections, best[0].shape
-    for user in range(users):
-        counts[user] = 0
+    for each in range(users):
+        counts[each] = 0
     for start in range(0, len(items), BLOCK_ROWS):
         stop = min(start + BLOCK_ROWS, len(items))
         for panel in range(len(panels)):
@@ -205,5 +205,5 @@ def _scan_product(
                 counts[user] = count + 1 if score < np.inf else -1
                 if counts[user] == scores.shape[1]:
                     counts[user], limits[user] = wanted, _drop_worst(columns[user], scores[user], count + 1, wanted)
-    for user in range(users):
-        _finish(columns[user], scores[user], counts[user], best, user)
+    for each in range(users):
+        _finish(columns[each], scores[each], counts[each], best, each)

@@ -64,13 +64,12 @@ def hide(scores: Tensor, history: CSR) -> Tensor:
 
 def best_of(scores: Tensor, wanted: int) -> Candidates:
     """From a score for each item."""
-    return _checked(best_on_gpu(scores, wanted) if scores.is_cuda else best_of_dense(scores, wanted))
+    return _checked(best_on_gpu(scores, wanted) if scores.is_cuda else best_of_dense(scores, wanted), scores.device)
 
 
 def best_given(scores: CSR, wanted: int, device: torch.device) -> Candidates:
     """From an outside model's rows, of uneven length."""
-    best = _checked(best_of_sparse(scores, wanted))
-    return Candidates(*(tensor(part.numpy(), device) for part in (best.items, best.scores, best.count)))
+    return _checked(best_of_sparse(scores, wanted), device)
 
 
 @dataclass(frozen=True)
@@ -88,13 +87,13 @@ class ItemFactors:
         if vectors.is_cuda:
             return best_of(hide(self.scores(vectors, present), history), wanted)
         present = torch.ones(len(vectors), dtype=torch.bool) if present is None else present
-        return _checked(best_of_product(vectors, self.factors, self.bias, history, wanted, present))
+        return _checked(best_of_product(vectors, self.factors, self.bias, history, wanted, present), vectors.device)
 
 
-def _checked(best: Best) -> Candidates:
-    if bool((best.count < 0).any()):
+def _checked(best: Best, device: torch.device) -> Candidates:
+    if bool((best.sizes < 0).any()):
         raise InputError("model: gives NaN or infinite scores. Train it again, or check its weights.")
-    return Candidates(*best)
+    return Candidates(best.columns.to(device), best.scores.to(device), best.sizes.to(device))
 
 
 def best_on_gpu(scores: Tensor, wanted: int) -> Best:

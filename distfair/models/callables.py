@@ -4,6 +4,7 @@ import copy
 import inspect
 import pkgutil
 import threading
+import traceback
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -107,8 +108,18 @@ class _CallableScorer(CatalogueScorer):
             history = CSR.from_pairs(history.row_of_entry, columns[history.columns], None, (len(history), len(columns)))
         # The scores are copied: the engine overwrites them, and the callable may keep its array or fill it again.
         with _calling, torch.no_grad():
-            scores = self._checked(self.recommender(shard.ids.to_pylist(), self._matrix(history)), history)
+            scores = self._checked(self._call(shard.ids.to_pylist(), self._matrix(history)), history)
             return scores.clone() if columns is None else scores.index_select(1, tensor(columns, self.device))
+
+    def _call(self, users: list[str], history: csr_matrix | Tensor) -> Any:
+        try:
+            return self.recommender(users, history)
+        except (MemoryError, torch.OutOfMemoryError):  # A smaller batch may do.
+            raise
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            problem = f"{self.source.name} raised {error!r:.300} at {frame.filename}:{frame.lineno}"
+            raise InputError(f"model.callable: {problem}. It gets ids as text, and a sparse history.") from error
 
     def _checked(self, returned: Any, history: CSR) -> Tensor:
         scores = self._as_tensor(returned)

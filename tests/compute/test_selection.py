@@ -62,8 +62,8 @@ def test_a_score_that_is_no_number_is_told(value):
     factors = torch.linspace(1, 0, 500)[:, None]
     factors[400] = value
     found = best_of_product(torch.ones(2, 1), factors, torch.zeros(500), CSR.empty(2, 500), 3, torch.ones(2) > 0)
-    assert found.count.tolist() == [-1, -1]
-    assert best_of_dense(factors.T, 3).count.tolist() == [-1]
+    assert found.sizes.tolist() == [-1, -1]
+    assert best_of_dense(factors.T, 3).sizes.tolist() == [-1]
 
 
 @pytest.mark.parametrize(("outputs", "depth"), [(1, 1), (70, 33), (301, 600)])

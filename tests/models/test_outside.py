@@ -210,6 +210,7 @@ def test_a_modules_digest_is_the_same_in_another_process_and_follows_its_weights
         ({"callable": "no_such_module:score"}, "cannot be imported"),
         ({"callable": scoring(SCORES[:, 1:]), "items": ITEMS}, r"returned shape \[60, 39\]"),
         ({"callable": scoring(SCORES * np.nan), "items": ITEMS}, "returned NaN"),
+        ({"callable": lambda users, history: SCORES[users], "items": ITEMS}, r"raised IndexError.*test_outside.py:"),
         ({"callable": lambda history: history, "items": ITEMS}, "two arguments"),
     ],
 )

@@ -40,13 +40,14 @@ def _first_above(strengths: Any, own: Any, other: Any) -> int:
 
 
 @helper
-def _find_leaders(turn: Any, strongest: float, most: int, bits: Any, covered: Any, ranks: Any) -> tuple[int, int, int]:
+def _find_leaders(turn: Any, strongest: float, most: int, bits: Any, covered: Any, ranks: Any) -> tuple[Any, int, Any]:
     """Fills in the ranks of the leaders that could be listed, and of the first k others.
 
     Returns the number of those leaders, of ranks seen, and of providers in the plain list.
     """
     (p, order, items, count), leaders, rest, k = turn, ranks[0], ranks[1], ranks.shape[1] - 1
-    led, seen, listed, word, last_listed = 0, 0, 0, np.int64(0), p[min(k, len(p)) - 1]
+    led = listed = word = np.int64(0)
+    seen, last_listed = 0, p[min(k, len(p)) - 1]
     for rank in range(count):
         if led == most or (rank >= k and p[rank] + strongest <= last_listed):
             break
@@ -54,7 +55,7 @@ def _find_leaders(turn: Any, strongest: float, most: int, bits: Any, covered: An
         if len(covered) == 1:  # An item's one entry is its own number, and the set fits a register.
             new, word = np.int64(bits[2][item] & ~word != 0), word | bits[2][item]
         else:
-            new = cover(bits, item, covered)
+            new = np.int64(cover(bits, item, covered))
         # Written without a branch, which would be mispredicted half the time.
         leaders[np.uint32(led)], rest[np.uint32(min(rank - led, k))] = rank, rank
         led, seen, listed = led + new, rank + 1, listed + new * (rank < k)
@@ -98,8 +99,8 @@ def _overtake(strengths: Any, ranking: Any, owners: Any, rises: Any, scratch: An
             this_turn, strongest = (p, order, items[user], count[user]), bonuses[len(bonuses) - 1]
             led, seen, listed = _find_leaders(this_turn, strongest, min(k, provider_count), bits, covered, ranks)
             add(providers, (user, 0), np.float64(listed))
-            for step in range(len(bonuses) if len(lists) else 0):
-                _merge(this_turn, bonuses[step], ranks, led, seen, lists[user, places[user, step], turn])
+            for each in range(len(bonuses) if len(lists) else 0):
+                _merge(this_turn, bonuses[each], ranks, led, seen, lists[user, places[user, each], turn])
 
             for ahead in range(led):
                 rank = np.uint32(ranks[0, ahead])
