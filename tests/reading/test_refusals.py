@@ -21,6 +21,15 @@ BETWEEN = 'user,item,review\n7,a,"Good\n8,b,a 12"\n'
 SHEET = [["user", "item", "rating"], [7, "a", 4]]
 
 
+def locked(archive):
+    flags = archive.rindex(b"PK\x01\x02") + 8
+    return archive[:flags] + b"\x01" + archive[flags + 1 :]
+
+
+def nested(depth):
+    return zipped(**{"inner.zip": nested(depth - 1)}) if depth else zipped(a=GOOD)
+
+
 def refusal_of(source, role="interactions", **options):
     with pytest.raises(InputError) as refusal:
         read(source, role, **options)
@@ -93,6 +102,10 @@ MENDED = [
     ("a.xlsx", workbook(Sheet=[SHEET[0], [10**17 + 1, "a", 4]]), "has lost digits", "as text", workbook(Sheet=SHEET)),
     ("a.json", '[{"user": 7, "item": 1}', "not valid JSON", "one JSON object on each line", '{"user": 7, "item": 1}'),
     ("a.csv.gz", gzip.compress(GOOD.encode())[:-12], "cannot be read", "is whole", gzip.compress(GOOD.encode())),
+    ("a.jsonl", '{"user": 7, "item": 1}\n7\n', "is not JSON Lines", "one JSON object", '{"user": 7, "item": 1}\n'),
+    ("a.zip", locked(zipped(a=GOOD)), "locked with a password", "Unpack it", zipped(a=GOOD)),
+    ("a.zip", nested(3), "more than 3 archives", "Unpack them", nested(2)),
+    ("a.zip", zipped(**{"a": GOOD, "_delta_log/0.json": ""}), "holds a Delta table", "Unpack it", zipped(a=GOOD)),
     ("a.zip", b"nothing", "cannot be read", "is whole", zipped(a=GOOD)),
     ("a.tgz", tarred(a=GOOD)[:40], "cannot be read", "is whole", tarred(a=GOOD)),
     ("a.parquet", b"PAR1" + bytes(50), "cannot be read", "is whole", saved(pl.read_csv(GOOD.encode()).write_parquet)),
@@ -179,6 +192,29 @@ def test_very_many_columns(width, is_read):
         assert read(path).rows == [("7", "a")]
     else:
         assert "more than the limit of 100,000 columns" in refusal_of(path)
+
+
+def test_what_breaks_a_stated_setting_is_refused_until_it_is_mended():
+    source = {"path": written("a.csv", GOOD + '8,"b,4\n'), "quotes": "doubled"}
+    assert "Close or remove it" in refusal_of(source)
+    written("a.csv", GOOD + '8,"b",4\n')
+    assert read(source).rows == [*RATED, ("8", "b", 4)]
+    source = {"path": written("b.csv", "user,a,b\n7,4,-\n"), "layout": "matrix"}
+    assert "'-' is not a number. Leave the cell empty" in refusal_of(source)
+    written("b.csv", "user,a,b\n7,4,\n")
+    assert read(source).rows == RATED
+
+
+def test_a_large_document_is_refused_and_its_lines_are_read(monkeypatch):
+    monkeypatch.setattr(limits, "JSON_BYTES", 50)
+    frame = pl.DataFrame(RATED * 5, ["user", "item", "rating"], orient="row")
+    assert "Write one JSON object on each line" in refusal_of(written("a.json", frame.write_json()))
+    assert read(written("a.json", frame.write_ndjson())).rows == RATED * 5
+
+
+def test_an_unknown_attribute_is_refused_with_those_that_there_are():
+    assert "no column 'land'. Choose from country" in refusal_of({7: {"country": "FI"}}, "users", others=["land"])
+    assert read({7: {"country": "FI"}}, "users", others=["Country"]).frame.rows() == [("7", "FI")]
 
 
 def test_too_many_attributes_are_refused_until_some_are_chosen():
