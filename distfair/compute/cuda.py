@@ -11,7 +11,8 @@ import torch
 from numba import cuda
 from numba.extending import is_jitted
 
-from distfair.compute import kernels
+from distfair.compute import helpers
+from distfair.compute.caching import named_by_sources, with_cache
 
 WARP, BLOCK, BLOCKS_PER_MULTIPROCESSOR = 32, 128, 64
 DTYPES = {
@@ -51,11 +52,11 @@ def _bit_count(bits: int) -> int:
 
 
 _GPU_FORMS: dict[Any, Any] = {
-    kernels.tasks: _tasks,
-    kernels.rows: _rows,
-    kernels.lanes: _lanes,
-    kernels.add: _add,
-    kernels.bit_count: _bit_count,
+    helpers.tasks: _tasks,
+    helpers.rows: _rows,
+    helpers.lanes: _lanes,
+    helpers.add: _add,
+    helpers.bit_count: _bit_count,
 }
 
 
@@ -70,12 +71,12 @@ def for_gpu(function: Any) -> FunctionType:
     for name in function.__code__.co_names:
         if is_jitted(scope.get(name)):
             scope[name] = _device_function(scope[name])
-    return kernels.named_by_sources(function, scope, list(_GPU_FORMS.values()))
+    return named_by_sources(function, scope, list(_GPU_FORMS.values()))
 
 
 @cache
 def _compiled(function: Callable[..., None]) -> Any:
-    return kernels.with_cache(partial(cuda.jit, for_gpu(function)))
+    return with_cache(partial(cuda.jit, for_gpu(function)))
 
 
 @cache

@@ -23,10 +23,10 @@ USERS_TO_EXPECT_OVERLAP = 50
 class _Items(NamedTuple):
     label: str
     ids: pl.Series
-    index: KeyIndex
+    lookup: KeyIndex
 
     def among(self, other: "_Items") -> np.ndarray:
-        return other.index.find(self.index.keys) >= 0
+        return other.lookup.find(self.lookup.keys) >= 0
 
 
 def _too_few(shared: int, ours: int, theirs: int) -> bool:

@@ -110,7 +110,7 @@ def _groups(pairs: pl.DataFrame, wanted: list[str], providers: int, table: Table
     if sum(pairs[column].n_unique() for column in columns.values()) > limits.SEGMENTS:
         problem = f"gives more groups than the limit of {limits.SEGMENTS:,}"
         raise InputError(f"{table.label}: {problem}. Choose columns with fewer values as its `groups`.")
-    groups = {}
+    groups: dict[str, np.ndarray] = {}
     for name, column in columns.items():
         members = pairs.drop_nulls(column).group_by(column).agg(pl.col("provider").unique()).sort(column)
         groups |= {f"{name}={value}": np.bincount(each, minlength=providers) > 0 for value, each in members.rows()}

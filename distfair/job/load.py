@@ -211,7 +211,7 @@ def load_cell(text: str | Cell) -> Cell:
         return text
     pattern = validate(CellPattern, text, f"cell {text!r}", Path())  # type: ignore[arg-type]
     cell = Cell(*vars(pattern).values())
-    if cell.noise == "uniform" and cell.scale is None:
+    if cell.noise != "none" and cell.scale is None:
         cell = cell._replace(scale=1.0)
     if (cell.noise == "none") != (cell.scale is None) or (cell.reranker == "none") != (cell.strength is None):
         raise InputError(f"cell {text!r}: each kind but none needs a value, as in far:0.2 or gaussian:0.5,far:0.2.")

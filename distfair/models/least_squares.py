@@ -15,8 +15,8 @@ from distfair.compute.kernels import REGROUPING, cpu_kernel
 from distfair.engine.factors import FactorModel, factor_traits
 from distfair.engine.inputs import Shard
 from distfair.engine.sources import Traits
-from distfair.models.kinds import DataSize
 from distfair.models.matrices import binary
+from distfair.models.sizes import DataSize
 
 # Of the residual, relative to the target. The first is far below float32's last digit.
 EXACT, ROUGH = 1e-11, 1e-3

@@ -18,9 +18,10 @@ from distfair.job.model import kind_named
 from distfair.models import callables, embeddings, saved
 from distfair.models.accuracy import HeldOutUsers
 from distfair.models.facts import ModelFacts
-from distfair.models.kinds import Arrays, DataSize, Kind, popularity
+from distfair.models.kinds import Arrays, Kind, popularity
 from distfair.models.object_digest import object_digest
 from distfair.models.saved import SavedModel
+from distfair.models.sizes import DataSize
 from distfair.reading.table import Table
 from distfair.storage.digests import digest
 from distfair.storage.folder import Folder

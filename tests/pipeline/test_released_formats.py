@@ -29,7 +29,10 @@ def test_the_run_folder_opens_whole(saved, cli):
 
 
 def test_the_model_still_gives_the_saved_results(saved):
-    again, earlier = distfair.run(saved / "job.yaml", out="again", set={"data.users.min_size": 1}), distfair.open_run(saved / "run")
+    again, earlier = (
+        distfair.run(saved / "job.yaml", out="again", set={"data.users.min_size": 1}),
+        distfair.open_run(saved / "run"),
+    )
     # Classes now come from the history alone.
     columns = earlier.users.drop("class").columns
     assert_frame_equal(again.users.select(columns), earlier.users.select(columns), abs_tol=1e-5)

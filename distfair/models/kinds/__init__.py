@@ -1,14 +1,13 @@
 """Kinds of model that are trained here. Each module is one `Kind`, and is found by its name."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from distfair.compute.sparse import CSR
 from distfair.data.training import TrainingData
 from distfair.engine.sources import CandidateSource, Traits
 from distfair.job.fields import Section
+from distfair.models.sizes import DataSize
 
 Arrays = dict[str, np.ndarray]
 
@@ -18,19 +17,6 @@ class Fit(NamedTuple):
     curve: tuple[dict[str, float], ...] = ()
     best_epoch: int | None = None
     holds_users: bool = False  # whether the arrays have a row for each user
-
-
-@dataclass(frozen=True)
-class DataSize:
-    items: int
-    users: int
-    rows: int
-    pairs: float  # of rows of the same user
-
-    @classmethod
-    def of(cls, interactions: CSR) -> "DataSize":
-        pairs = float(np.square(interactions.sizes, dtype=float).sum())
-        return cls(interactions.width, len(interactions), len(interactions.columns), pairs)
 
 
 class Kind(Protocol):

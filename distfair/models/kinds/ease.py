@@ -18,8 +18,9 @@ from distfair.engine.inputs import Shard
 from distfair.engine.sources import CatalogueScorer, Traits, catalogue_traits
 from distfair.errors import InputError
 from distfair.job.fields import Number, Section
-from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.matrices import binary
+from distfair.models.sizes import DataSize
 
 SMALLER = "It has a weight for each pair of items: drop rare ones with data.min_item_users, or use item-knn or wrmf"
 BLOCK_ITEMS = 512

@@ -10,8 +10,9 @@ from distfair.compute.sparse import CSR
 from distfair.data.training import TrainingData
 from distfair.engine.sources import HistoryModel, Traits, catalogue_traits
 from distfair.job.fields import Count, Section
-from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.matrices import binary, from_arrays, to_arrays
+from distfair.models.sizes import DataSize
 
 SMALLER = "Lower model.neighbours"
 # For each similarity: as it is found, converted and saved.

@@ -20,7 +20,8 @@ from distfair.engine.sources import Traits, catalogue_traits
 from distfair.errors import InputError
 from distfair.job.fields import Count, Number, Section
 from distfair.models.accuracy import HeldOutUsers
-from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.kinds import Arrays, Fit, require_shape
+from distfair.models.sizes import DataSize
 
 DROPOUT = 0.5
 # The published schedule suits MovieLens-20M. On less data it would leave sigma all but unregularised.

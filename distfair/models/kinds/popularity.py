@@ -8,7 +8,8 @@ from distfair.engine.factors import FactorModel, factor_traits
 from distfair.engine.inputs import Shard
 from distfair.engine.sources import Traits
 from distfair.job.fields import Section
-from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.kinds import Arrays, Fit, require_shape
+from distfair.models.sizes import DataSize
 
 SMALLER = "Use fewer items"
 

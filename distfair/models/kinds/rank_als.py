@@ -14,9 +14,10 @@ from distfair.data.training import TrainingData
 from distfair.display import console
 from distfair.engine.sources import Traits
 from distfair.job.fields import Count, Number, Section
-from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.least_squares import EXACT, ROUGH, LeastSquares, SolvedFactors, solving_traits
 from distfair.models.matrices import binary
+from distfair.models.sizes import DataSize
 
 PENALTY = 2.0
 SMALLER = "Lower model.factors"

@@ -13,9 +13,10 @@ from distfair.compute import hardware
 from distfair.data.training import TrainingData
 from distfair.engine.sources import Traits
 from distfair.job.fields import Count, Number, Section
-from distfair.models.kinds import Arrays, DataSize, Fit, require_shape
+from distfair.models.kinds import Arrays, Fit, require_shape
 from distfair.models.least_squares import LeastSquares, SolvedFactors, solving_traits
 from distfair.models.matrices import binary
+from distfair.models.sizes import DataSize
 
 PENALTY = 20.0
 SMALLER = "Lower model.factors"
