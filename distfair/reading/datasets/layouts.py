@@ -6,7 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import pairwise
 
-from distfair.reading.formats.layout import Layout
+from distfair.reading.layout import Layout
 from distfair.reading.numbers import is_number, numbers_in
 
 ML_100K_GENRES = (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from distfair.reading.files import File, Opener
-from distfair.reading.formats import columnar, lakes
+from distfair.reading.formats import columnar, delimited, json, lakes, text, workbooks
 from distfair.reading.formats.content import Content
 from distfair.reading.formats.reshaping import Matrix, Partitioned
 from distfair.reading.request import Request
@@ -18,9 +18,6 @@ def open_file(file: File, opener: Opener, request: Request, expected: Sequence[s
 
 
 def _by_format(file: File, opener: Opener, request: Request, expected: Sequence[str]) -> Content | None:
-    # These import the named data sets' layouts, which in turn import this package.
-    from distfair.reading.formats import delimited, json, text, workbooks
-
     if file.snapshot:
         return lakes.open_snapshot(file)
     with opener.open(file) as stream:

@@ -10,8 +10,8 @@ import pyarrow.csv
 
 from distfair.reading.counts import RowCounts
 from distfair.reading.formats.content import Stored
-from distfair.reading.formats.layout import Layout
 from distfair.reading.formats.quotes import SEVERAL_LINES, STAND_IN
+from distfair.reading.layout import Layout
 
 
 def row_start(layout: Layout) -> re.Pattern:

@@ -13,10 +13,10 @@ from distfair.reading.counts import RowCounts
 from distfair.reading.datasets.layouts import known_layout
 from distfair.reading.formats.blocks import parse_block, row_start
 from distfair.reading.formats.content import BATCH_ROWS, Content, Part, Stored
-from distfair.reading.formats.layout import Layout
 from distfair.reading.formats.quotes import Splitter, UnclearQuotes
 from distfair.reading.formats.sniffing import Row, sniff, split_head
 from distfair.reading.formats.text import Text
+from distfair.reading.layout import Layout
 from distfair.reading.request import Request
 
 PIECE_BYTES = 2**26

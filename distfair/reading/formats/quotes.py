@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from distfair.reading import limits
 from distfair.reading.counts import RowCounts
-from distfair.reading.formats.layout import Layout
+from distfair.reading.layout import Layout
 
 # The libraries take one character as a delimiter.
 STAND_IN = "\x1f"

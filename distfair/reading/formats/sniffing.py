@@ -10,8 +10,8 @@ from distfair.errors import InputError
 from distfair.reading import limits
 from distfair.reading.counts import RowCounts
 from distfair.reading.formats.header import MOST_TITLE_ROWS, find_header, header_score
-from distfair.reading.formats.layout import Layout
 from distfair.reading.formats.quotes import Splitter, UnclearQuotes
+from distfair.reading.layout import Layout
 from distfair.reading.numbers import is_number
 from distfair.reading.request import Request
 
