@@ -1,12 +1,12 @@
 """What a plan will cost in time, disk and memory, and how its users are cut into shards."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 from distfair import components
 from distfair.compute import hardware
 from distfair.engine import batches
-from distfair.engine.evaluator import CPU_BATCH_BYTES, CPU_SCORING_BYTES
 from distfair.engine.inputs import Plan
 from distfair.engine.measuring import columns_of
 from distfair.engine.moments import MOMENTS
@@ -15,11 +15,11 @@ from distfair.errors import InputError
 from distfair.job import limits
 
 # Core-nanoseconds, fitted to the benchmark's jobs (docs/performance.md).
-PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_NOISY_LIST, PER_LIST_PLACE = 10.0, 15.0, 15.0, 10.0
+PER_NOISY_SCORE, PER_TALLIED_CANDIDATE, PER_NOISY_LIST, PER_LIST_PLACE = 4.0, 7.0, 10.0, 10.0
 PER_RERANKED_SCORE = 10.0  # where a re-ranker does not say what it costs
 BYTES_PER_VALUE = 2.2  # on disk
-# In memory: a process with its libraries; a row of the summary while it is made; a user's value while it is written.
-PROCESS_BYTES, SUMMARY_ROW_BYTES, SHARD_VALUE_BYTES = 600 * 10**6, 400, 12
+# In memory: the driver and a worker before any job, and a user's value while its shard is written.
+DRIVER_BYTES, WORKER_BYTES, SHARD_VALUE_BYTES = 800 * 10**6, 400 * 10**6, 12
 
 SHARDS, SMALLEST_SHARD, LARGEST_SHARD = 16, 128, 16_384
 SHARD_SECONDS, SHARD_ROWS = 60, 2_000_000
@@ -74,31 +74,37 @@ def estimate(
     """`segments` counts the rows of the sums. `shard` is the users in a shard, if the job sets it."""
     seconds = users * seconds_per_user(_typical(plan, traits), traits)
     disk = BYTES_PER_VALUE * users * len(plan.cells) * len(plan.metrics)
-    memory = sum(_memory(plan, traits, items, users, segments, workers, shard).values())
+    memory = sum(_memory(plan, traits, items, users, segments, workers, shard).values()) + workers * WORKER_BYTES
     return Estimate(seconds, round(disk), max(memory, traits.training_bytes))
 
 
 def _memory(
     plan: Plan, traits: Traits, items: int, users: int, segments: int, workers: int, shard: int | None
 ) -> dict[str, int]:
-    """Bytes, by what to do about them."""
-    cells, values, workers = len(plan.cells), len(plan.cells) * len(plan.metrics), max(workers, 1)
+    """The bytes that depend on the job, by what to do about them."""
+    cells, values = len(plan.cells), len(plan.cells) * len(plan.metrics)
     shard = min(shard or shard_users(plan, traits, items, users), users)
-    workers = min(workers, -(-users // max(shard, 1)))
-    batch = max(CPU_BATCH_BYTES, batches.bytes_per_user(plan, traits, items, plan.candidates))
-    # Each worker holds a shard's sums and the total of its shards. The driver holds a total, and one as it arrives.
-    listed = plan.k if cells == 1 else plan.candidates
-    exposure = workers * min(items, shard * listed) + (workers + 2) * min(items, users * listed)
-    sums = segments * values * (8 * MOMENTS * (7 * workers + 6) + SUMMARY_ROW_BYTES)
+    workers = max(1, min(workers, math.ceil(users / max(shard, 1))))
+    one_user = batches.bytes_per_user(plan, traits, items, plan.candidates)
+    # Each worker holds a shard's sums and the total of its shards. The driver holds a total, and a copy while it adds.
+    sums = segments * values * 8 * MOMENTS * (4 * workers + 3)
+    rows = [_items_listed(plan, items, some) for some in (shard, users // workers, users)]
+    exposure = 16 * cells * (workers * (rows[0] + rows[1]) + 2 * rows[2]) * plan.exposure
     return {
-        "Use fewer workers": (workers + 1) * PROCESS_BYTES + workers * CPU_SCORING_BYTES,
-        "Use a smaller model": traits.model_bytes,
-        f"One user needs {cells:,} cells × {plan.candidates:,} candidates; use fewer of either": workers * batch,
+        "Use a smaller model": DRIVER_BYTES + traits.model_bytes,
+        f"One user needs {cells:,} cells × {plan.candidates:,} candidates; use fewer of either": workers * one_user,
         f"A shard has {shard:,} users; lower cluster.shard_users": workers * shard * values * SHARD_VALUE_BYTES,
         f"The summary has {cells:,} cells for each segment; use coarser grids, or fewer data.users.segments": sums,
-        f"Exposure is summed for {cells:,} cells × {items:,} items; use coarser grids, or set evaluate.exposure to"
-        " false": 16 * cells * exposure * plan.exposure,
+        f"Exposure has {cells:,} cells × {items:,} items; use coarser grids, or set evaluate.exposure to false": exposure,
     }
+
+
+def _items_listed(plan: Plan, items: int, users: int) -> int:
+    """How many items some list holds, if all are equally likely. Popular items make it fewer."""
+    rerankers = plan.policies("rerankers").values()
+    varied = plan.policies("noise") or any(components.declared(part, "REMEMBERS") for part in rerankers)
+    each = min(plan.candidates, plan.k * (plan.rounds if varied else 1) * (1 + len(rerankers)))
+    return round(-items * math.expm1(-users * each / max(items, 1)))
 
 
 def check_limits(
@@ -107,8 +113,8 @@ def check_limits(
     """The estimate, unless the run would not fit this machine. `workers` counts those that run on it."""
     if shard and shard < SMALLEST_SHARD and users / shard > MOST_TINY_SHARDS:
         raise InputError(
-            f"cluster.shard_users: {shard} makes {-(-users // shard):,} shards, each with a file of its own."
-            f" Remove it, or give at least {min(SMALLEST_SHARD, -(-users // MOST_TINY_SHARDS))}."
+            f"cluster.shard_users: {shard} makes {math.ceil(users / shard):,} shards, each with a file of its own."
+            f" Remove it, or give at least {min(SMALLEST_SHARD, math.ceil(users / MOST_TINY_SHARDS))}."
         )
     parts, room = _memory(plan, traits, items, users, segments, workers, shard), hardware.memory_bytes()
     if sum(parts.values()) > room:
