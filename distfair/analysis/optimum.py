@@ -94,13 +94,13 @@ def solve(evaluator: Evaluator, sample: Shard) -> tuple[pl.DataFrame, np.ndarray
             count, length = int(users.count[user]), int(users.length[user])
             places = users.places[user, :length] if users.gaps else slice(length)
             attention = users.attention[places] / users.attention[places].sum()
-            parts = users.gain[user, :count], users.relevance[user, :count], users.discount[places], attention
-            problems[batch.rows[user]] = [part.double().numpy() for part in parts]
+            gain, relevance = (part[user, :count].double().numpy() for part in (users.gain, users.relevance))
+            problems[batch.rows[user]] = gain, relevance, users.discount[places].numpy(), attention.numpy()
     if not (solved := sorted(problems)):
         return pl.DataFrame(schema=OPTIMUM_SCHEMA), np.zeros(0, int)
     pool, stop = ThreadPoolExecutor(hardware.cores()), threading.Event()
     try:
-        frontiers = list(pool.map(lambda user: frontier(*problems[user], stop), solved))
+        frontiers = list(pool.map(lambda user: frontier(*problems[user], stop=stop), solved))
     finally:  # On an interrupt, only the programmes in hand are finished.
         stop.set()
         pool.shutdown(cancel_futures=True)

@@ -1,7 +1,7 @@
 """Evaluate a shard of users on one device. Every command, on Ray or in process, comes here."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -144,7 +144,7 @@ class Evaluator:
                     span = slice(first, first + batch_users)
                     own, best = (group, candidates) if len(group) <= batch_users else (group[span], candidates.of(span))
                     users = Users(own, best, self.plan, self.items, gaps)
-                    yield Batch(chosen[span], users, lambda scores=scores, span=span: scores()[span])
+                    yield Batch(chosen[span], users, partial(_rows_of, scores, span))
 
     def _batch_sizes(self, candidates: int) -> tuple[int, int]:
         """How many users are scored at once, and how many are evaluated at once."""
@@ -176,6 +176,10 @@ class Evaluator:
             finally:
                 stream.synchronize()
                 self.streams.append(stream)
+
+
+def _rows_of(scores: Callable[[], Tensor], span: slice) -> Tensor:
+    return scores()[span]
 
 
 def _list_rows(rows: np.ndarray, users: Users, rounds: Rounds, picks: Tensor) -> ListRows:

@@ -52,8 +52,9 @@ def sendable(family: Family, kind: Any, options: dict[str, Any], part: Any) -> A
 
 def is_plugin(kind: Any) -> bool:
     """Whether a name or a part is the user's own."""
-    if isinstance(kind, str | NamedPart):
-        return "." in getattr(kind, "module", kind)
+    kind = kind.module if isinstance(kind, NamedPart) else kind
+    if isinstance(kind, str):
+        return "." in kind
     home = kind.__name__ if isinstance(kind, ModuleType) else getattr(kind, "__module__", "")
     return not home.startswith("distfair.")
 

@@ -95,7 +95,7 @@ def _memory(
         f"One user needs {cells:,} cells × {plan.candidates:,} candidates; use fewer of either": workers * one_user,
         f"A shard has {shard:,} users; lower cluster.shard_users": workers * shard * values * SHARD_VALUE_BYTES,
         f"The summary has {cells:,} cells for each segment; use coarser grids, or fewer data.users.segments": sums,
-        f"Exposure has {cells:,} cells × {items:,} items; use coarser grids, or set evaluate.exposure to false": exposure,
+        f"It sums {cells:,} cells × {items:,} items; use coarser grids, or set evaluate.exposure to false": exposure,
     }
 
 

@@ -4,6 +4,7 @@ A candidate that has had more attention than it is due carries a price, and each
 `Σ_j discount_j · gain − attention_j · price`. The prices track the dual of the exact linear programme.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,18 +31,31 @@ SWAP_PASSES, SWAP_REACH = 3, 10
 # memory. The search for a position's best item looks at this many ranks in a step.
 CPU_GROUP, GPU_GROUP, SCAN = 128, 32, 10
 
+# Gives each round's gains by rank, which descend, and for each user the scale of prices.
+Gains = Callable[[Users, Rounds], tuple[Tensor, Tensor]]
+
 
 def estimate_cost(plan: Plan) -> float:
     return plan.k * (8 + 0.05 * plan.candidates) + 0.2 * plan.candidates
 
 
 def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Tensor:
-    if lists not in rounds.cache:
-        rounds.cache[lists] = _shared_by_strengths(users, rounds)
-    ideal, *ranking = rounds.cache[lists]
+    return lists_by(_quality_gains, users, rounds, strength, received)
+
+
+def _quality_gains(users: Users, rounds: Rounds) -> tuple[Tensor, Tensor]:
+    """Those of ndcg_quality. That is relative to the user's noiseless DCG, so prices are too."""
+    top_gains = users.noiseless.gain[..., : users.k]
+    return rounds.gain, dot(top_gains, users.discount[: top_gains.shape[2]].expand(len(users), -1))[:, 0]
+
+
+def lists_by(gains: Gains, users: Users, rounds: Rounds, strength: float, received: Tensor) -> Tensor:
+    if gains not in rounds.cache:
+        rounds.cache[gains] = _shared_by_strengths(gains, users, rounds)
+    price_scale, *ranking = rounds.cache[gains]
     # Without noise every round has one order, so all is kept by rank.
     received = received.gather(1, users.noiseless.order[:, 0].long()) if rounds.noise == "none" else received
-    received, ceiling = _side_by_side(received, 0), strength * ideal
+    received, ceiling = _side_by_side(received, 0), strength * price_scale
     groups, width, size = received.shape
     prices = received.new_empty(groups, 2, width, size, dtype=torch.float32)
     picked = prices.new_empty(groups, users.k, 2, size), users.items.new_empty(groups, users.k, size)
@@ -51,18 +65,16 @@ def lists(users: Users, rounds: Rounds, strength: float, received: Tensor) -> Te
     return result.flatten(0, 1)[: len(users)]
 
 
-def _shared_by_strengths(users: Users, rounds: Rounds) -> tuple[Tensor, ...]:
-    """The noiseless DCG, the attention due in a round, gains and candidates by rank, and the length of the lists."""
-    # Quality is relative to the user's noiseless DCG, so prices are too.
-    top_gains = users.noiseless.gain[..., : users.k]
-    ideal = dot(top_gains, users.discount[: top_gains.shape[2]].expand(len(users), -1))[:, 0]
-    rounds, due = (
-        (users.noiseless, users.noiseless.probability[:, 0]) if rounds.noise == "none" else (rounds, users.relevance)
-    )
-    gain = rounds.gain.masked_fill(rounds.ranked == -torch.inf, -torch.inf)
+def _shared_by_strengths(gains: Gains, users: Users, rounds: Rounds) -> tuple[Tensor, ...]:
+    """The scale of prices, the attention due in a round, gains and candidates by rank, and the length of the lists."""
+    due = users.relevance
+    if rounds.noise == "none":
+        rounds, due = users.noiseless, users.noiseless.probability[:, 0]
+    gain, price_scale = gains(users, rounds)
+    gain = gain.masked_fill(rounds.ranked == -torch.inf, -torch.inf)
     # `received` does not allow for short lists, so these are put in its units.
-    ideal, due = ideal * users.attention_scale, due / users.attention_scale[:, None]
-    fills = [(ideal, 0), (due, 0), (gain, -torch.inf), (rounds.order, 0), (users.length, 0)]
+    price_scale, due = price_scale * users.attention_scale, due / users.attention_scale[:, None]
+    fills = [(price_scale, 0), (due, 0), (gain, -torch.inf), (rounds.order, 0), (users.length, 0)]
     return tuple(_side_by_side(*each) for each in fills)
 
 
@@ -83,9 +95,9 @@ def _serve(ceiling: Any, ranking: Any, by_rank: bool, first_round: int, weights:
         for turn in range(lists.shape[2]):
             gain, order = gains[group, 0 if by_rank else turn], orders[group, 0 if by_rank else turn]
             _set_prices(asked, ceiling[group], received, due[group], first_round + turn + 1, attention[0])
-            for rank in range(0 if by_rank else len(price)):
+            for place in range(0 if by_rank else len(price)):
                 for user in lanes(len(length)):
-                    price[rank, user] = asked[np.uint32(order[rank, user]), user]
+                    price[place, user] = asked[np.uint32(order[place, user]), user]
             for position in range(len(picks)):
                 factors = np.float32(discount[position]), np.float32(attention[position])
                 _find_best(gain, price, factors, picked[position, 0], picks[position])
