@@ -1,7 +1,7 @@
 """A run's summary and changes as arrays over its settings, and as the entries of the page's tables."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from distfair.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.display.formats import percent
 from distfair.report import words
 from distfair.report.findings import decision_rows
-from distfair.report.parts import Entry
+from distfair.report.parts import Entry, Live, Text
 from distfair.runs.run import Run, cell_of, is_cell
 from distfair.statistics.summary import cell_frame
 
@@ -83,9 +83,21 @@ class Estimates:
         change = (means - means[0]) / (abs(means[0]) or np.nan)
         return np.stack([change, *np.full((2, len(change)), np.nan)])
 
-    def mean_entries(self, metric: str, segment: str = "all") -> list[Entry]:
-        write = words.writer(metric)
-        return [estimate(*values, write) for values in self.means(metric, segment).T.tolist()]
+    def columns(self, entries: Sequence[Entry | str]) -> list[Text]:
+        """From an entry for each setting: the unchanged lists', then the chosen setting's if there is a choice."""
+        return [entries[0], Live(entries)] if self.has_settings else [entries[0]]
+
+    def compared(self, metric: str, segments: list[str], bars: bool = False) -> list[list[Text]]:
+        """For each segment, the columns under `compared_header`."""
+        write, rows = words.writer(metric), []
+        for segment, changes in zip(segments, self.change_entries(metric, segments, bars), strict=True):
+            means = [estimate(values, write) for values in self.means(metric, segment).T.tolist()]
+            rows.append([*self.columns(means), Live(changes)] if self.has_settings else self.columns(means))
+        return rows
+
+    @property
+    def compared_header(self) -> list[Text]:
+        return [*self.columns(self.names), "Change"] if self.has_settings else self.columns(self.names)
 
     def change_entries(self, metric: str, segments: list[str], bars: bool = False) -> list[list[Entry]]:
         """[segments][settings]. One setting's bars share a scale."""
@@ -93,17 +105,19 @@ class Estimates:
         widest = np.nan_to_num(abs(changes)).max((0, 1)).tolist() if bars else [0.0] * len(self.cells)
         better = self.record.metrics[metric].better
         return [
-            [Entry("–"), *(change(*values, better, scale) for values, scale in zip(rows[1:], widest[1:], strict=True))]
+            [Entry("–"), *(change(values, better, scale) for values, scale in zip(rows[1:], widest[1:], strict=True))]
             for rows in changes.transpose(0, 2, 1).tolist()
         ]
 
 
-def estimate(mean: float, low: float, high: float, write: Callable[[float], str]) -> Entry:
+def estimate(with_interval: list[float], write: Callable[[float], str]) -> Entry:
+    mean, low, high = with_interval
     return Entry(write(mean), "" if math.isnan(low) else f"{write(low)} to {write(high)}")
 
 
-def change(value: float, low: float, high: float, better: str, widest: float = 0) -> Entry:
+def change(with_interval: list[float], better: str, widest: float = 0) -> Entry:
     """It is coloured only where its interval leaves out zero. `widest` is the change at its bar's ends."""
+    value, low, high = with_interval
     if math.isnan(value):
         return Entry("–")
     if math.isnan(low):

@@ -13,6 +13,7 @@ from distfair.report.charts import Number, numbers
 from distfair.runs.run import Run
 
 MOST_VALUES, MOST_SETTINGS, MOST_NAMES, CURVE_POINTS = 200_000, 200, 50_000, 50
+NAME_BYTES = 1_800_000  # of all names together; past that they are cut shorter
 
 
 def has_exposure(run: Run) -> bool:
@@ -74,8 +75,10 @@ class ProviderShares:
         exact = pl.Series(values.ravel())
         rounded = exact.round_sig_figs(3).zip_with(exact >= 0.009995, exact.round_sig_figs(2))  # as words.share does
         places = (rounded.rank("dense") - 1).to_numpy().reshape(values.shape).tolist()
+        names = self.names.head(MOST_NAMES)
+        longest = words.LONGEST_NAME if names.str.len_bytes().sum() <= NAME_BYTES else NAME_BYTES // MOST_NAMES
         return {
-            "names": [words.shortened(name) for name in self.names.head(MOST_NAMES)],
+            "names": [words.shortened(name, longest) for name in names],
             "texts": [words.share(value) for value in rounded.unique().sort()],
             "shares": {self.run.record.cells.index(cell): row for cell, row in zip(self.cells, places, strict=False)},
             "sizes": places[len(self.cells) :],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
+from scipy.special import ndtri
 
 from distfair import components
 from distfair.cells import BASELINE, Cell
@@ -13,6 +14,7 @@ from distfair.report import words
 from distfair.runs.record import Record
 from distfair.runs.run import Run, cell_of, is_cell
 from distfair.statistics.advice import Advice, accuracy_name, combining, gap_sentences
+from distfair.statistics.significance import SIGNIFICANT
 
 MOST_QUOTAS = 3
 
@@ -56,7 +58,7 @@ def best_served(record: Record) -> str:
     """Whom top_provider_share is of."""
     providers = record.data.providers
     if providers <= 100:
-        return f"the best served of {providers:,} providers"
+        return f"the top provider (1 of {providers:,})"
     return f"the top 1% of providers ({math.ceil(providers / 100):,} of {providers:,})"
 
 
@@ -70,7 +72,7 @@ def findings(run: Run) -> list[Finding]:
 def _providers(run: Run, means: dict[str, float]) -> Finding | None:
     if "provider_gini" not in means:
         return None
-    gini, scale = f"{means['provider_gini']:.3f}", "0 if all get the same, 1 if one gets all"
+    gini, scale = f"{means['provider_gini']:.3f}", words.GINI_SCALE
     if "top_provider_share" not in means:
         return Finding("Providers", gini, f"is the inequality between providers: {scale}.")
     unseen = 1 - means["providers_shown"]
@@ -87,7 +89,10 @@ def _groups(run: Run) -> Finding | None:
     groups = run.table("groups").filter(is_cell(BASELINE), pl.col("providers") > 0).drop_nulls("ratio_high")
     if groups.is_empty():
         return None
-    short = groups.filter(pl.col("ratio_high") < 1).sort(pl.col("exposure") - pl.col("demand"), "group")
+    # Of many groups, one would seem short by chance, so the intervals are widened by Bonferroni's rule.
+    wider = ndtri(SIGNIFICANT / 2 / len(groups)) / ndtri(SIGNIFICANT / 2)
+    highest = pl.col("ratio") + wider * (pl.col("ratio_high") - pl.col("ratio"))
+    short = groups.filter(highest < 1).sort(pl.col("exposure") - pl.col("demand"), "group")
     if short.is_empty():
         return Finding(
             "Groups",

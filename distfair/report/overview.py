@@ -2,29 +2,35 @@
 
 import textwrap
 
-from distfair.display.formats import WIDTH, Block, printable
+from distfair.cells import BASELINE
+from distfair.display.formats import WIDTH, Block, printable, to_text
 from distfair.report import facts, findings, words
 from distfair.report.facts import data_lines as data_lines
 from distfair.report.facts import model_lines as model_lines
 from distfair.report.models import Models
 from distfair.runs.run import Run, cell_of
-from distfair.runs.verdict import Verdict
 from distfair.statistics import advice
 
-MOST_NOTES = 6
+# The command adds up to five lines of its own.
+SCREEN_LINES, MOST_NOTES = 40, 6
 
 
 def overview(run: Run) -> list[Block]:
+    blocks = _blocks(run, brief=False)
+    return blocks if len(to_text(blocks).splitlines()) <= SCREEN_LINES else _blocks(run, brief=True)
+
+
+def _blocks(run: Run, brief: bool) -> list[Block]:
     record = run.record
     blocks: list[Block] = [labelled(_inputs(run))]
     if record.models:
         blocks += _models(Models(run))
     else:
-        decision = _decision(run)
+        decision = _decision(run, brief)
         found = [each for each in findings.findings(run) if each.is_main or not decision]
         blocks += [labelled([(each.topic, " ".join([each.sentence, *each.more])) for each in found]), decision]
     if record.gate:
-        blocks.append(verdict_text(record.gate))
+        blocks.append(labelled([("Gate", line) for line in record.gate.lines()]))
     return [block for block in blocks if block]
 
 
@@ -63,27 +69,30 @@ def _inputs(run: Run) -> facts.Lines:
     return [*lines, ("Evaluated", f"{facts.size(record)}, in {sum(record.timings.values()):.1f} s")]
 
 
-def _decision(run: Run) -> str:
+def _decision(run: Run, brief: bool) -> str:
+    """If it is to be `brief`, only the first setting is told in full; the page has the rest."""
     record, rows = run.record, findings.decision_rows(run)
     if not rows:
         return ""
     policies = {name: each.description for name, each in record.policies.items()}
-    lines, explained = [], set()
+    is_tested = run.has("changes")  # The first release made no test of a setting's cost.
+    lines, told = [advice.heading(record) + (", with 95% confidence" if is_tested else "")], {BASELINE}
     for row in rows:
         said, cell = advice.advise(row, record), cell_of(row)
+        in_full = cell not in told and not (brief and len(told) > 1)
         points = {"Gains": said.gain}
-        if cell not in explained:
-            # The heading gives the confidence, once.
-            cost = said.cost.partition("; ")[0].removesuffix(".")
-            points["Costs"] = cost and f"{cost}. {findings.payer(said, record) if run.has('changes') else ''}"
-            points |= {"Also": said.other_goals, "Assumes": said.assumes}
-        description = "" if cell in explained else findings.described(cell, policies)
+        if cell not in told:
+            cost = said.cost.partition("; ")[0]
+            points["Costs"] = (
+                f"{cost}. {findings.payer(said, record) if in_full else said.payer}" if is_tested else cost
+            )
+            points |= {"Also": said.other_goals if in_full else "", "Assumes": said.assumes}
+        description = findings.described(cell, policies) if in_full else ""
         lines.append(_wrapped(f"For {row['goal']}: {said.action} {description}", "", "  "))
         lines.append(labelled([(f"  {label}", text) for label, text in points.items() if text]))
-        explained.add(cell)
-    heading = advice.heading(record) + ", with 95% confidence" * run.has("changes")
-    notes = map(_wrapped, _at_most(findings.after_the_decision(run), MOST_NOTES))
-    return "\n".join(filter(None, [heading, *lines, *notes]))
+        told.add(cell)
+    lines += map(_wrapped, _at_most(findings.after_the_decision(run), MOST_NOTES))
+    return "\n".join(filter(None, lines))
 
 
 def _models(models: Models) -> list[Block]:
@@ -96,7 +105,3 @@ def _models(models: Models) -> list[Block]:
     ]
     indent = 2 + max((len(name) for name, _ in decided), default=0)
     return [_wrapped(" ".join(said)), *models.table(), labelled(decided, max(indent, 11))]
-
-
-def verdict_text(verdict: Verdict) -> str:
-    return labelled([("Gate", line) for line in verdict.lines()])

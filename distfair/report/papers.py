@@ -143,7 +143,7 @@ def _figures(row: dict | None) -> tuple[str, str]:
 def noise_table(run: Run, cells: list[Cell]) -> TextTable:
     """The papers' unfairness beside the accuracy that each class of user keeps."""
     record, means = run.record, statistic(run)
-    columns = [(record.accuracy_metric, segment) for segment in ("all", *classes(record))]
+    columns: list[tuple[str, str]] = [(record.accuracy_metric, segment) for segment in ("all", *classes(record))]
     columns += [("unfairness", "all"), ("paper_unfairness", "all")]
     rows = [
         [noise_name(cell), *(number(means.get((cell, segment, metric))) for metric, segment in columns)]

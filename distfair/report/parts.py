@@ -45,12 +45,15 @@ class Template:
     values: dict[str, Any]
 
 
+Part = str | Table | Figure | Template  # a string is a paragraph
+
+
 @dataclass
 class Section:
     name: str
     link: str  # in the menu
     title: str
-    parts: list[str | Table | Figure | Template]  # a string is a paragraph
+    parts: list[Part]
     files: list[Figure] = field(default_factory=list)  # for figures/, beside those among the parts
     folded: bool = False
     follows_setting: bool = False

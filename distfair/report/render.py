@@ -64,7 +64,7 @@ class Renderer:
     """It gathers, while the templates run, what the page's script will need."""
 
     def __init__(self, data: dict[str, Any]) -> None:
-        self.data = data | {"live": [], "charts": [], "palette": PALETTE}
+        self.data: dict[str, Any] = data | {"live": [], "charts": [], "palette": PALETTE}
 
     def page(self, **values: Any) -> bytes:
         body = templates.get_template("body.html").render(page=self, **values)
@@ -106,5 +106,7 @@ class Renderer:
 
     def cells(self, row: list[Text], header: list[Text]) -> Markup:
         """All but the first. On a phone, each shows its column's heading."""
-        labels = [{"data-label": self.now(heading).text} for heading in header[1:]] or [{}] * (len(row) - 1)
+        labels = [{"data-label": " ".join(self.now(heading)[:2]).strip()} for heading in header[1:]] or [{}] * (
+            len(row) - 1
+        )
         return Markup().join(self.element("td", text, **label) for text, label in zip(row[1:], labels, strict=True))

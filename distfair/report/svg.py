@@ -44,7 +44,7 @@ def _colour(series: Series) -> str:
 
 def _chart(panel: Element, chart: Chart, width: float, height: float) -> None:
     _add(panel, "text", chart.title, x=10, y=18, font_weight="bold")
-    top, right, bottom = _legend(panel, chart, width), width - 24, height - 48
+    top, right, bottom = _legend(panel, chart, width), width - 24, height - (60 if chart.x.names else 48)
     xs = [x for series in chart.series for x in (*series.x, 0 if series.style == "bars" else None)]
     ys = [y for series in chart.series for row in (series.y, *series.spread) for y in row]
     # A list of names reads downwards.
@@ -56,17 +56,18 @@ def _chart(panel: Element, chart: Chart, width: float, height: float) -> None:
         if not chart.y.names:
             _add(panel, "line", x1=left, x2=right, y1=y, y2=y, stroke="#e8e8e8")
         _add(panel, "text", label, x=left - 6, y=y + 4, text_anchor="end")
-    room = LETTER * (1 + max(len(label) for _, label in x_ticks))
+    room = LETTER * (1 + max(len(word) for _, label in x_ticks for word in label.split()))
     for x, label in x_ticks[:: math.ceil(len(x_ticks) * room / (right - left + room))]:
         _add(panel, "line", x1=x, x2=x, y1=bottom, y2=bottom + 4, stroke="#444")
-        _add(panel, "text", label, x=x, y=bottom + 17, text_anchor="middle")
+        for line, word in enumerate(label.split()):
+            _add(panel, "text", word, x=x, y=bottom + 17 + 13 * line, text_anchor="middle")
     _add(panel, "path", d=f"M{left:g} {top:g}V{bottom:g}H{right:g}", fill="none", stroke="#444")
     _add(panel, "text", chart.x.title, x=(left + right) / 2, y=height - 12, text_anchor="middle")
     _add(panel, "text", chart.y.title, x=-(top + bottom) / 2, y=18, text_anchor="middle", transform="rotate(-90)")
     if chart.budget is not None:
         x = to_x(chart.budget)
         _add(panel, "line", x1=x, x2=x, y1=top, y2=bottom, stroke="#8a8f98", stroke_dasharray="4 3")
-        _add(panel, "text", "budget", x=x + 4, y=top + 10, fill="#5b616b")
+        _add(panel, "text", "budget", x=x + 4, y=bottom - 6, fill="#5b616b")
     for series in chart.series:
         _series(_add(panel, "g", fill=_colour(series), stroke=_colour(series)), series, to_x, to_y)
     for series in chart.series:

@@ -42,6 +42,7 @@ SHARES = {
     *("top_provider_share", "providers_shown", "apcr", "unfairness", "catalog_coverage"),
     *("popularity", "tail_share", "hit_rate"),
 }
+GINI_SCALE = "0 if all get the same, 1 if one gets all"
 LONGEST_NAME = 60
 
 

@@ -51,9 +51,9 @@ def opening(browser, page_file):
     """Seconds until the controls work, and until the first chart is drawn."""
     page = browser.new_page()
     page.goto(page_file.as_uri(), wait_until="commit")
-    ready = page.wait_for_function("document.querySelector('html.ready') && performance.now()").json_value()
+    ready = page.wait_for_function("() => document.querySelector('html.ready') && performance.now()").json_value()
     page.locator("[data-chart]").first.scroll_into_view_if_needed()
-    drawn = page.wait_for_function("document.querySelector('.main-svg') && performance.now()").json_value()
+    drawn = page.wait_for_function("() => document.querySelector('.main-svg') && performance.now()").json_value()
     page.close()
     return ready / 1000, drawn / 1000
 

@@ -280,7 +280,7 @@ def test_both_themes_are_legible_and_paper_is_light_and_loses_no_column(opened, 
 def assert_fits_a_phone(page):
     page.evaluate(OPEN_ALL)
     page.set_viewport_size(PHONE)
-    page.wait_for_function("[...document.querySelectorAll('.main-svg')].every(each => each.clientWidth < 390)")
+    page.wait_for_function("() => [...document.querySelectorAll('.main-svg')].every(each => each.clientWidth < 390)")
     assert page.evaluate(STICKING_OUT, PHONE["width"]) == []
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
@@ -340,7 +340,7 @@ def test_a_failed_night_leads_with_its_cause_and_shows_the_trend(opened, nights)
     assert page.inner_text("h1") == "The nightly check failed"
     assert (
         page.locator(".verdict p").first.text_content().split()
-        == re.sub("[\x1b\x9b\u202e]", " ", verdict.failures[0]).split()
+        == re.sub("[\x1b\x9b\u202e]", " ", verdict.failures[0].replace("ndcg", "Accuracy", 1)).split()
     )
     failed, passed = rows(page, "rules")
     assert failed[1].startswith("Failed") and passed[1].startswith("Passed")

@@ -41,8 +41,9 @@ def test_the_screen_says_what_to_ship_and_how_concentrated_attention_is(sweep, m
     top = sweep.summary.filter(metric="top_provider_share")["mean"][0]
     assert f"{top:.1%} of attention goes to the top 1% of providers" in said
     assert "lower for users with @r=" in said and "paper_" not in said
+    assert sweep.record.policies[sweep.decision["reranker"][0]].description in said
     for row in sweep.decision.iter_rows(named=True):
-        assert f"For {row['goal']}: Use {cell_of(row)}. {sweep.record.policies[row['reranker']].description}" in said
+        assert f"For {row['goal']}: Use {cell_of(row)}." in said
         assert f"It costs {-row['accuracy_change']:.1%} of accuracy" in said
 
     change = models.table("comparison").filter(model="sharper", reranker="none", segment="all", metric="ndcg")["change"]

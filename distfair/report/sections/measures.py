@@ -2,7 +2,7 @@
 
 from distfair.report import words
 from distfair.report.estimates import Estimates
-from distfair.report.parts import Entry, Live, Section, Table, Text
+from distfair.report.parts import Entry, Part, Section, Table, Text
 from distfair.runs.record import Record
 
 NOT_BETWEEN_GROUPS = (
@@ -13,14 +13,12 @@ NOT_BETWEEN_GROUPS = (
 
 
 def section(estimates: Estimates) -> Section:
-    width = 4 if estimates.has_settings else 2
-    rows: list[list[Text]] = []
-    for metric in words.without_repeats(estimates.metrics, estimates.record):
-        means, [changes] = estimates.mean_entries(metric), estimates.change_entries(metric, ["all"])
-        rows.append([label(metric, estimates.record), means[0], Live(means), Live(changes)][:width])
-    header: list[Text] = ["Measure", estimates.names[0], Live(estimates.names), "Change"]
+    metrics = words.without_repeats(estimates.metrics, estimates.record)
+    rows: list[list[Text]] = [
+        [label(each, estimates.record), *estimates.compared(each, ["all"])[0]] for each in metrics
+    ]
     note = "Over all users, with 95% intervals. A measure that is taken across all lists at once has no interval."
-    parts: list = [Table("metrics", "", header[:width], rows, note)]
+    parts: list[Part] = [Table("metrics", "", ["Measure", *estimates.compared_header], rows, note)]
     if "unfairness" in estimates.metrics:
         parts.append(NOT_BETWEEN_GROUPS)
     return Section("measures", "Measures", "Every measure", parts, follows_setting=True)

@@ -3,7 +3,7 @@
 import hashlib
 
 from distfair.report import facts, words
-from distfair.report.parts import Entry, Section, Table, Text
+from distfair.report.parts import Entry, Part, Section, Table, Text
 from distfair.runs.record import Record
 from distfair.runs.run import Run
 
@@ -12,7 +12,7 @@ AUDITED_TABLES = ("summary", "gaps", "providers", "groups")
 
 def section(run: Run) -> Section:
     record = run.record
-    parts: list = [_pairs("method", "", _method(record))]
+    parts: list[Part] = [_pairs("method", "", _method(record))]
     if record.data.accounts:
         parts.append(_inputs(record))
     if record.data.notes:

@@ -8,7 +8,7 @@ from distfair.report.charts import Axis, Chart, Figure, Series, numbers
 from distfair.report.estimates import change, figures
 from distfair.report.exposure import ProviderShares, has_exposure
 from distfair.report.models import Models, is_clear
-from distfair.report.parts import Entry, Section, Table, Template, Text
+from distfair.report.parts import Entry, Part, Section, Table, Template, Text
 from distfair.report.sections import answer, measures
 from distfair.report.sections.providers import lorenz_chart
 from distfair.statistics.advice import advise
@@ -40,7 +40,7 @@ def sections(models: Models) -> list[Section]:
         )
     if len(segments) > 1 and models.accuracy == "ndcg":
         more = len(segments) < len(record.segments)
-        parts: list = _tables(models, "segments", "Group", by_segment)
+        parts: list[Part] = [*_tables(models, "segments", "Group", by_segment)]
         parts += [f"These are {len(segments)} of {len(record.segments):,} groups; comparison.parquet has all."] * more
         found.append(Section("users", "Users", "Accuracy for each group of users", parts))
     parts = [
@@ -80,8 +80,9 @@ def _tables(models: Models, name: str, heading: str, labels: Mapping[tuple[str, 
         mean = words.writer(metric)(row["mean"])
         if row["change"] is None:
             return mean
-        moved = change(*figures(row, "change", "change_low", "change_high"), better=facts[metric].better)
+        moved = change(figures(row, "change", "change_low", "change_high"), facts[metric].better)
         detail = moved.text + (f" ({moved.detail})" if moved.detail else "")
+        # Unfairness is judged by each model's own scores, so neither is the better for it.
         return Entry(mean, detail, moved.tone if is_clear(row) and metric != "unfairness" else "")
 
     note = (
@@ -115,8 +116,8 @@ def _charts(models: Models) -> list[Chart]:
         shares, [curve] = ProviderShares(run, [], []).lorenz()
         curves.append(Series(name, shares, curve, "curve", colour))
     settings = "; small dots are settings" if len(record.cells) > 1 else ""
-    axes = (Axis(words.metric_name(metric, record)) for metric in (models.accuracy, "provider_gini"))
-    return [Chart(f"The best lie low and to the right{settings}", *axes, series=points), lorenz_chart(curves)]
+    accuracy, inequality = (Axis(words.metric_name(metric, record)) for metric in (models.accuracy, "provider_gini"))
+    return [Chart(f"The best lie low and to the right{settings}", accuracy, inequality, points), lorenz_chart(curves)]
 
 
 def _advice(models: Models) -> Table | None:

@@ -1,12 +1,14 @@
 """A night of the gate: its verdict, each rule, and the trend."""
 
+import re
+
 import polars as pl
 
 from distfair.display.formats import percent
 from distfair.gate.trend import trend_of
 from distfair.report import words
 from distfair.report.charts import Axis, Chart, Figure, Series, numbers
-from distfair.report.parts import Entry, Section, Table, Template, Text
+from distfair.report.parts import Entry, Part, Section, Table, Template, Text
 from distfair.runs.record import Record
 from distfair.runs.run import Run
 from distfair.runs.verdict import RuleResult, Verdict
@@ -24,7 +26,7 @@ OUTCOMES = {
 
 
 def section(run: Run, verdict: Verdict) -> Section:
-    record, lines = run.record, [line.removeprefix("FAILED: ") for line in verdict.lines()]
+    record, lines = run.record, [_plain(line, run.record) for line in verdict.lines()]
     accuracy = {words.metric_name(record.accuracy_metric, record): f"is {words.accuracy_meaning(record)}."}
     values = {
         "terms": TERMS | accuracy,
@@ -32,7 +34,7 @@ def section(run: Run, verdict: Verdict) -> Section:
         "headline": OUTCOMES[verdict.outcome],
         "lines": lines,
     }
-    parts: list = [Template("verdict", values)]
+    parts: list[Part] = [Template("verdict", values)]
     if verdict.rules:
         header: list[Text] = ["Rule", "Result", "Baseline", "This run", "Change", "Smallest drop it could catch"]
         parts.append(Table("rules", "The rules", header, [_rule(rule, record) for rule in verdict.rules]))
@@ -43,6 +45,12 @@ def section(run: Run, verdict: Verdict) -> Section:
             Figure("trend", [_trend(nights.filter(metric=metric), metric, record) for metric in metrics], 2, 280)
         )
     return Section("night", "Nightly check", "", parts)
+
+
+def _plain(line: str, record: Record) -> str:
+    """A failure starts with its metric's key, which the page has a name for."""
+    also, metric, rest = re.findall(r"(?s)^(?:FAILED: |(Also: ))?(\S*)(.*)", line)[0]
+    return also + (words.metric_name(metric, record) if metric in record.metrics else metric) + rest
 
 
 def _rule(rule: RuleResult, record: Record) -> list[Text]:

@@ -10,9 +10,9 @@ from distfair.report import words
 from distfair.report.charts import Axis, Chart, Figure, Series, numbers
 from distfair.report.estimates import Estimates, estimate, figures
 from distfair.report.exposure import MOST_NAMES, ProviderShares
-from distfair.report.parts import Entry, Live, Section, Table, Template, Text
+from distfair.report.parts import Entry, Live, Part, Section, Table, Template, Text
 
-MOST_MOVERS, MOST_FOUND, MOST_BARS = 6, 12, 20
+MOST_MOVERS, MOST_FOUND, MOST_BARS = 6, 10, 20
 MOST_GROUP_VALUES, FEWEST_GROUPS, MOST_GROUPS = 8_000, 8, 40
 SIZES = {"catalogue": "Share of the catalogue", "demand": "Share of demand"}
 SIZES_MEANING = "The catalogue is all items, and demand is what users went on to choose."
@@ -21,9 +21,11 @@ SIZES_MEANING = "The catalogue is all items, and demand is what users went on to
 def section(estimates: Estimates, exposure: ProviderShares, shown: int) -> Section:
     lorenz = _lorenz(estimates, exposure, shown)
     values = {"concentration": _concentration(estimates, exposure), "lorenz": Figure("", [lorenz], 1)}
-    parts: list = [Template("concentration", values | {"held": len(exposure.cells), "names": Live(estimates.names)})]
+    parts: list[Part] = [
+        Template("concentration", values | {"held": len(exposure.cells), "names": Live(estimates.names)})
+    ]
     if estimates.run.has("groups"):
-        parts += groups(estimates)
+        parts += _groups(estimates)
     if estimates.has_settings:
         movers = [_movers(estimates, exposure, direction) for direction in (1, -1)]
         parts.append(Template("pair", {"parts": movers}))
@@ -32,9 +34,10 @@ def section(estimates: Estimates, exposure: ProviderShares, shown: int) -> Secti
     return Section("providers", "Providers", "Which providers get the attention", parts, [file], follows_setting=True)
 
 
-def _live(estimates: Estimates, exposure: ProviderShares, entries: Sequence[Entry | str]) -> Live:
-    held = dict(zip(exposure.cells, entries, strict=True))
-    return Live([held.get(cell, "") for cell in estimates.cells])
+def _by_setting(estimates: Estimates, exposure: ProviderShares, texts: Sequence[str]) -> list[str]:
+    """From a text for each setting that `exposure` holds."""
+    held = dict(zip(exposure.cells, texts, strict=True))
+    return [held.get(cell, "") for cell in estimates.cells]
 
 
 def _attention(estimates: Estimates) -> list[Entry]:
@@ -52,16 +55,14 @@ def _concentration(estimates: Estimates, exposure: ProviderShares) -> Table:
     ]
     shown = Entry(words.METRICS["providers_shown"], f"of {len(exposure.names):,}")
     rows.append((shown, [words.share(value) for value in (exposure.shares > 0).mean(1)]))
-    gini = estimates.means("provider_gini")[0] if "provider_gini" in estimates.metrics else None
-    if gini is not None:
-        label = Entry("Inequality", "Gini: 0 if all get the same, 1 if one gets all")
+    if "provider_gini" in estimates.metrics:
+        gini, label = estimates.means("provider_gini")[0], Entry("Inequality", f"Gini: {words.GINI_SCALE}")
         rows.append((label, [number(gini[estimates.places[cell]]) for cell in exposure.cells]))
-    width = 2 + estimates.has_settings
     return Table(
         "concentration",
         "Share of attention",
-        ["Providers", estimates.names[0], Live(estimates.names)][:width],
-        [[label, texts[0], _live(estimates, exposure, texts)][:width] for label, texts in rows],
+        ["Providers", *estimates.columns(estimates.names)],
+        [[label, *estimates.columns(_by_setting(estimates, exposure, texts))] for label, texts in rows],
         "These are shares of the attention that goes to any provider.",
     )
 
@@ -104,10 +105,10 @@ def _movers(estimates: Estimates, exposure: ProviderShares, direction: int) -> T
             return "", "", ""
         return words.shortened(exposure.names[provider]), *map(words.share, exposure.shares[[0, cell], provider])
 
-    rows: list[list[Text]] = [
-        [_live(estimates, exposure, column) for column in zip(*map(row, range(len(best)), providers), strict=True)]
-        for providers in best.T.tolist()
-    ]
+    rows: list[list[Text]] = []
+    for providers in best.T.tolist():
+        columns = zip(*(row(cell, provider) for cell, provider in enumerate(providers)), strict=True)
+        rows.append([Live(_by_setting(estimates, exposure, texts)) for texts in columns])
     name, title = ("gainers", "Who gains most attention") if direction > 0 else ("losers", "Who loses most attention")
     return Table(name, title, ["Provider", estimates.names[0], Live(estimates.names)], rows, needs_providers=True)
 
@@ -115,17 +116,15 @@ def _movers(estimates: Estimates, exposure: ProviderShares, direction: int) -> T
 def _largest(estimates: Estimates, exposure: ProviderShares, shown: int) -> Table:
     """What the search shows before anything is typed."""
     search = exposure.for_search
-    columns = [search["shares"][0]]
-    attention = _attention(estimates)
-    header: list[Text] = ["Provider", "Rank", attention[0]]
-    if estimates.has_settings:
-        columns.append(search["shares"][shown])
-        header.append(Live(attention))
+    columns = [search["shares"][at] for at in ([0, shown] if estimates.has_settings else [0])]
+    header: list[Text] = ["Provider", "Rank", *estimates.columns(_attention(estimates))]
     rows: list[list[Text]] = [
         [name, f"{at + 1}", *(search["texts"][column[at]] for column in (*columns, *search["sizes"]))]
         for at, name in enumerate(search["names"][:MOST_FOUND])
     ]
-    notes = ["The rank is by attention" + " in the unchanged lists" * estimates.has_settings + "."]
+    notes = [
+        "The rank is by attention in the unchanged lists." if estimates.has_settings else "The rank is by attention."
+    ]
     if exposure.sizes:
         notes.append(SIZES_MEANING)
     if len(exposure.names) > MOST_NAMES:
@@ -133,17 +132,16 @@ def _largest(estimates: Estimates, exposure: ProviderShares, shown: int) -> Tabl
     return Table("found", "", [*header, *(SIZES[name] for name in exposure.sizes)], rows, " ".join(notes))
 
 
-def groups(estimates: Estimates) -> list[Table]:
+def _groups(estimates: Estimates) -> list[Table]:
     """The largest groups, against their shares of the catalogue and of demand."""
     table = estimates.with_places(estimates.run.table("groups")).sort("setting", maintain_order=True)
     unchanged = table.filter(pl.col("catalogue") > 0, setting=0)
     most = min(max(MOST_GROUP_VALUES // len(estimates.cells), FEWEST_GROUPS), MOST_GROUPS)
     shown = unchanged.filter(pl.col("catalogue").rank("ordinal", descending=True) <= most)
     sizes = [name for name in SIZES if shown[name].count()]
-    width = 1 + estimates.has_settings
 
     def entry(row: dict) -> Entry:
-        ratio = estimate(*figures(row, "ratio", "ratio_low", "ratio_high"), "{:.2f}".format)
+        ratio = estimate(figures(row, "ratio", "ratio_low", "ratio_high"), "{:.2f}".format)
         detail = f"{ratio.text}× its demand" + (f" ({ratio.detail})" if ratio.detail else "")
         return Entry(words.share(*figures(row, "exposure")), "" if row["ratio"] is None else detail)
 
@@ -152,14 +150,11 @@ def groups(estimates: Estimates) -> list[Table]:
         entries = [entry(row) for row in table.filter(group=group["group"]).iter_rows(named=True)]
         members = words.count(group["providers"], "provider") if group["providers"] else "items that have none"
         name = Entry(words.shortened(group["group"]), members)
-        rows.append([name, *map(words.share, figures(group, *sizes)), *[entries[0], Live(entries)][:width]])
-    attention = _attention(estimates)
-    header: list[Text] = ["Group", *(SIZES[name] for name in sizes), *[attention[0], Live(attention)][:width]]
-    note = SIZES_MEANING + (
-        " A group at 1× gets as much attention as it has demand; in brackets is the 95% interval."
-        if "demand" in sizes
-        else ""
-    )
+        rows.append([name, *map(words.share, figures(group, *sizes)), *estimates.columns(entries)])
+    header: list[Text] = ["Group", *(SIZES[name] for name in sizes), *estimates.columns(_attention(estimates))]
+    note = SIZES_MEANING
+    if "demand" in sizes:
+        note += " A group at 1× gets as much attention as it has demand; in brackets is the 95% interval."
     if len(shown) < len(unchanged):
         note += f" These are the {len(shown)} largest of {len(unchanged):,} groups; groups.parquet has all."
     return [Table("groups", "Groups of providers", header, rows, note)] if rows else []

@@ -1,54 +1,49 @@
-"""For those who reproduce the papers: their tables and box plots, curves against lambda, and the exact optimum."""
+"""For those who reproduce the papers: their tables, curves against lambda, and the exact optimum."""
+
+import math
 
 import numpy as np
 import polars as pl
 
-from distfair.cells import BASELINE, Cell
+from distfair.cells import Cell
 from distfair.display.formats import TextTable
 from distfair.report import papers, words
-from distfair.report.charts import Axis, Chart, Figure, Number, Series, numbers
+from distfair.report.charts import Axis, Chart, Figure, Series, numbers
 from distfair.report.estimates import Estimates
-from distfair.report.parts import Section, Table
+from distfair.report.parts import Part, Section, Table
+from distfair.report.sections import classes
 from distfair.report.sections.tradeoff import by_policy, frontier
 from distfair.runs.run import Run
 
-SAMPLED_USERS, FEWEST_USERS, MOST_BOXES, MOST_CURVES, MOST_POLICIES, MOST_ROWS = 2000, 20, 12, 5, 4, 40
-BOXED = {
-    "paper_unfairness": "paper_unfairness, by class of user",
-    "paper_ndcg": "paper_ndcg, by class of user. It is not accuracy.",
-    "unfairness": "unfairness, by class of user",
-}
+MOST_CURVES, MOST_POLICIES, MOST_ROWS, MOST_COLUMNS = 5, 4, 40, 7
 QUALITIES = (0.95, 0.9, 0.8)
-PAPER_METRICS = (
-    "The paper_ metrics are what the code of Borges and Stefanidis computes, and decide nothing here. paper_ndcg"
-    " ignores the order of a list, so it can rise with noise while accuracy (ndcg) falls. Boxes"
-    " span the middle half of a sample of users, and whiskers the middle 90%."
-)
+TAU_USERS, FEWEST_TAU_USERS = 10_000, 100
 
 
 def section(estimates: Estimates) -> Section | None:
     run = estimates.run
-    noisy = words.spread_over([cell for cell in estimates.cells if cell.reranker == "none"], MOST_BOXES)
-    tables = [*papers.tables([run]), papers.coverage_table(run, MOST_ROWS)]
-    parts: list = [part for table in tables if table for part in _split(table)]
+    parts: list[Part] = []
     if papers.their_noise(estimates.cells):
-        parts.insert(0, "In Tables 2 to 5, Unfairness and NDCG are the paper's own measures, not those shown above.")
+        parts.append("In Tables 2 to 5, Unfairness and NDCG are the paper's own measures, not those shown above.")
+    for table in filter(None, [*papers.tables([run]), papers.coverage_table(run, MOST_ROWS)]):
+        parts += _split(table)
+    noisy = words.spread_over([cell for cell in estimates.cells if cell.reranker == "none"], classes.MOST_BOXES)
     if len(noisy) > 1:
-        parts += [*_split(papers.noise_table(run, noisy)), PAPER_METRICS, _by_class(estimates, noisy)]
+        parts += [*_split(papers.noise_table(run, noisy)), classes.CAPTION, classes.figure(estimates, noisy)]
     optimum = _optimum(estimates)
     parts += [_lambdas(estimates), Figure("", optimum, 1, 380), *_optimum_shares(estimates), _tau(run)]
     parts = [part for part in parts if not isinstance(part, Figure) or part.charts]
+    if not parts:
+        return None
     measured = [frontier(estimates, "unfairness")] if "unfairness" in estimates.metrics else []
-    files = [Figure("frontier", [*measured, *optimum], height=400)]
-    return (
-        Section("papers", "Papers", "For those who reproduce the papers", parts, files, folded=True) if parts else None
-    )
+    file = Figure("frontier", [*measured, *optimum], height=400)
+    return Section("papers", "Papers", "For those who reproduce the papers", parts, [file], folded=True)
 
 
-def _split(table: TextTable, most: int = 7) -> list[Table]:
+def _split(table: TextTable) -> list[Table]:
     """A table too wide for A4 continues below itself."""
     header, width = table.full_header, len(table.header) - 1
-    step = -(-width // -(-width // most))
+    step = math.ceil(width / math.ceil(width / MOST_COLUMNS))
     return [
         Table(
             "",
@@ -59,49 +54,6 @@ def _split(table: TextTable, most: int = 7) -> list[Table]:
         )
         for first in range(1, width + 1, step)
     ]
-
-
-def _by_class(estimates: Estimates, cells: list[Cell]) -> Figure:
-    """The paper's box plots for its own noise, then our measures for all noise."""
-    names = words.classes(estimates.record) or ["all"]
-    theirs = [BASELINE, *words.spread_over(papers.their_noise(estimates.cells), MOST_BOXES - 1)]
-    boxed = {"paper_unfairness": theirs, "paper_ndcg": theirs, "unfairness": cells}
-    boxed = {metric: shown for metric, shown in boxed.items() if metric in estimates.metrics and len(shown) > 1}
-    charts = []
-
-    def across(shown: list[Cell]) -> tuple[Axis, list[int], list[list[Number]]]:
-        """The axis, the cells' places in the run, and each class's places on the axis."""
-        x = [numbers(np.arange(len(shown)) + 0.24 * (at - (len(names) - 1) / 2)) for at in range(len(names))]
-        return Axis("noise", names=list(map(words.noise_name, shown))), [estimates.places[cell] for cell in shown], x
-
-    for metric, by_class in _sampled(estimates.run, list(boxed), names).items():
-        (axis, places, x), series = across(boxed[metric]), []
-        for at, values in enumerate(by_class):
-            known = values[~np.isnan(values[:, places]).any(1)][:, places]
-            if len(known) >= FEWEST_USERS:
-                median, *spread = map(numbers, np.percentile(known, [50, 5, 25, 75, 95], axis=0))
-                series.append(Series(names[at], x[at], median, "boxes", at, spread=spread))
-        charts += [Chart(BOXED[metric], axis, Axis(metric), series)] if series else []
-    (axis, places, x), accuracy, series = across(cells), estimates.record.accuracy_metric, []
-    for at, name in enumerate(names):
-        mean, *spread = map(numbers, estimates.means(accuracy, name)[:, places])
-        series.append(Series(name, x[at], mean, "dots", at, spread=spread))
-    charts.append(Chart(f"Accuracy ({accuracy}), by class of user, with 95% intervals", axis, Axis(accuracy), series))
-    return Figure("classes", charts, 1, 280)
-
-
-def _sampled(run: Run, metrics: list[str], classes: list[str]) -> dict[str, list[np.ndarray]]:
-    """For each metric and class, [users, cells], from the first shards."""
-    stored = sum(name.startswith("users/") for name in run.record.files)
-    if not stored or not metrics:
-        return {}
-    shards = -(-SAMPLED_USERS * stored // (run.record.kept_users or run.record.data.evaluated_users))
-    # A shard has each user's cells in consecutive rows.
-    width = len(run.record.cells)
-    rows = run.scan_users(shards).select("class", *metrics).head(SAMPLED_USERS * width).collect()
-    labels = rows["class"].gather_every(width).cast(pl.String).fill_null("all").to_numpy()
-    members = [(labels == name) | (name == "all") for name in classes]
-    return {metric: [rows[metric].to_numpy().reshape(-1, width)[each] for each in members] for metric in metrics}
 
 
 def _lambdas(estimates: Estimates) -> Figure:
@@ -131,16 +83,12 @@ def _lambdas(estimates: Estimates) -> Figure:
     return Figure("lambdas", charts, 2, 260)
 
 
-def _on_the_optimums_users(estimates: Estimates) -> pl.DataFrame:
-    return estimates.with_places(estimates.run.optimum_shares).sort("setting")
-
-
 def _optimum(estimates: Estimates) -> list[Chart]:
     run = estimates.run
     if not run.has("optimum") or run.optimum.is_empty() or len(run.optimum_shares) != len(estimates.cells):
         return []
     axes = "ndcg_quality", "unfairness"
-    shares = _on_the_optimums_users(estimates)
+    shares = estimates.with_places(run.optimum_shares).sort("setting")
     series = by_policy(estimates, *(numbers(shares[name].to_numpy()) for name in axes))
     x, y = (numbers(run.optimum[name].to_numpy()) for name in axes)
     title = f"No policy can pass the exact optimum ({run.optimum['users'][0]:,} users)"
@@ -167,14 +115,10 @@ def _optimum_shares(estimates: Estimates) -> list[Table]:
 
 
 def _tau(run: Run) -> Figure:
-    tau = (
-        run.scan("population").select("tau").head(5 * SAMPLED_USERS).collect().to_series()
-        if run.has("population")
-        else None
-    )
-    if tau is None or len(tau) < 5 * FEWEST_USERS or not tau.sum():
+    tau = run.scan("population").select("tau").head(TAU_USERS).collect().to_series().drop_nulls()
+    if len(tau) < FEWEST_TAU_USERS or not tau.sum():
         return Figure("tau", [])
-    users, edges = np.histogram(tau.drop_nulls().to_numpy(), 20)
+    users, edges = np.histogram(tau.to_numpy(), 20)
     steps = Series("users", numbers(edges.repeat(2)), numbers([0, *users.repeat(2) / len(tau), 0]), "curve")
     title = "Users' tolerance for other providers: tau, the entropy of those in their history"
     return Figure("tau", [Chart(title, Axis("tau (nats)"), Axis("share of users", percent=True), [steps])], 1, 240)

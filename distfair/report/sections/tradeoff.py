@@ -5,7 +5,7 @@ import math
 from distfair.report import findings, words
 from distfair.report.charts import Axis, Chart, Colour, Figure, Number, Series, Style, numbers
 from distfair.report.estimates import Estimates, figures
-from distfair.report.parts import Entry, Live, Section, Table, Template, Text
+from distfair.report.parts import Entry, Live, Part, Section, Table, Template, Text
 
 PLOTTED = ("provider_gini", "apcr", "unfairness", "top_provider_share", "item_gini", "catalog_coverage", "popularity")
 LISTED = ("provider_gini", "top_provider_share", "providers_per_list", "unfairness", "catalog_coverage")
@@ -15,7 +15,7 @@ MOST_BOUNDS = 8
 def section(estimates: Estimates, first_metric: str, policies: dict[str, str]) -> Section:
     metrics = sorted((name for name in PLOTTED if name in estimates.metrics), key=lambda name: name != first_metric)
     charts = [frontier(estimates, metric) for metric in metrics]
-    parts: list = [Template("frontier", {"charts": charts})] if charts else []
+    parts: list[Part] = [Template("frontier", {"charts": charts})] if charts else []
     described: list[list[Text]] = [[name, description] for name, description in policies.items() if description]
     if described:
         note = "A setting is a policy and, after the colon, its strength. Strengths of two policies cannot be compared."

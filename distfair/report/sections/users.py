@@ -5,7 +5,7 @@ import polars as pl
 from distfair.cells import BASELINE
 from distfair.report import words
 from distfair.report.estimates import Estimates, figures
-from distfair.report.parts import Entry, Live, Section, Table, Text
+from distfair.report.parts import Entry, Part, Section, Table, Text
 from distfair.runs.run import is_cell
 from distfair.statistics.significance import SIGNIFICANT
 
@@ -16,7 +16,7 @@ def section(estimates: Estimates) -> Section | None:
     accuracy = estimates.record.accuracy_metric
     if len(estimates.segments) < 2 or accuracy not in estimates.metrics:
         return None
-    parts: list = [_by_segment(estimates, accuracy)] if estimates.has_settings else []
+    parts: list[Part] = [_by_segment(estimates, accuracy)] if estimates.has_settings else []
     if gaps := _gaps(estimates, accuracy):
         parts.append(gaps)
     title = "Which users pay" if estimates.has_settings else "Are some users served worse?"
@@ -29,20 +29,16 @@ def label(estimates: Estimates, segment: str) -> Entry:
 
 
 def _by_segment(estimates: Estimates, metric: str) -> Table:
-    segments, width = estimates.segments, 4 if estimates.has_settings else 2
-    rows: list[list[Text]] = []
-    for segment, changes in zip(segments, estimates.change_entries(metric, segments, bars=True), strict=True):
-        means = estimates.mean_entries(metric, segment)
-        rows.append([label(estimates, segment), means[0], Live(means), Live(changes)][:width])
+    segments = estimates.segments
+    compared = zip(segments, estimates.compared(metric, segments, bars=True), strict=True)
+    rows: list[list[Text]] = [[label(estimates, segment), *columns] for segment, columns in compared]
     note = "The small figures are 95% intervals: the range in which the true figure very likely lies."
     if estimates.has_settings and estimates.run.has("changes"):
         note += " A change is coloured where that range leaves out zero."
     if len(segments) < len(estimates.record.segments):
         note += f" These are {len(segments)} of {len(estimates.record.segments):,} groups; summary.parquet has all."
-    header: list[Text] = ["Group", estimates.names[0], Live(estimates.names), "Change"]
-    return Table(
-        "segments", f"{words.metric_name(metric, estimates.record)} for each group of users", header[:width], rows, note
-    )
+    title = f"{words.metric_name(metric, estimates.record)} for each group of users"
+    return Table("segments", title, ["Group", *estimates.compared_header], rows, note)
 
 
 def _gaps(estimates: Estimates, metric: str) -> Table | None:

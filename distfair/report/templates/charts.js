@@ -46,9 +46,10 @@ function traceOf(series, chart) {
 }
 
 function axisOf(axis, room) {
-  // Plotly slants names that do not fit, and even slanted ones need some room each.
-  const step = Math.ceil((axis.names.length * (axis.names.length > 12 ? 56 : 16)) / room);
-  const places = [...axis.names.keys()].filter((at) => at % step === 0);
+  // Names that do not fit side by side are slanted, and even then need some room each.
+  const each = (room - 100) / axis.names.length;
+  const tickangle = axis.names.some((name) => 7 * name.length > each) ? -45 : 0;
+  const places = [...axis.names.keys()].filter((at) => at % Math.max(1, Math.ceil(18 / each)) === 0);
   return {
     title: { text: asText(axis.title), standoff: 8 },
     type: axis.log ? "log" : "linear",
@@ -58,7 +59,7 @@ function axisOf(axis, room) {
     automargin: true,
     fixedrange: true,
     ...(axis.log && { dtick: 1 }),
-    ...(places.length && { tickvals: places, ticktext: places.map((at) => asText(axis.names[at])), showgrid: false }),
+    ...(places.length && { tickvals: places, ticktext: places.map((at) => asText(axis.names[at])), tickangle, showgrid: false }),
   };
 }
 

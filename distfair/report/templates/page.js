@@ -2,7 +2,7 @@
 const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
-const MOST_FOUND = 12;
+const MOST_FOUND = 10;
 let data, state;
 
 async function unpack(id) {
@@ -31,7 +31,7 @@ function show() {
   }
   // On a phone each figure carries its column's heading, which may have changed.
   for (const table of all("table.wide:not(#settings)")) {
-    const labels = [...table.tHead.rows[0].cells].map((cell) => cell.firstChild?.textContent ?? "");
+    const labels = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
     for (const cell of all("td", table)) cell.dataset.label = labels[cell.cellIndex];
   }
   for (const element of all("[data-goal]")) element.hidden = +element.dataset.goal !== state.goal;
@@ -67,7 +67,7 @@ function findProviders() {
     const exact = (at) => providers.plain[at] === wanted;
     found = found.filter((at) => providers.plain[at].includes(wanted)).sort((a, b) => exact(b) - exact(a));
   }
-  const labels = all("#found th[scope=col]").map((cell) => cell.firstChild.textContent);
+  const labels = all("#found th[scope=col]").map((cell) => cell.textContent);
   const columns = [providers.shares[0], ...(byId("setting") ? [providers.shares[state.setting]] : []), ...providers.sizes];
   const body = document.querySelector("#found tbody");
   body.replaceChildren();
