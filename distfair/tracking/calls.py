@@ -96,8 +96,8 @@ def send_files(client: "MlflowClient", run: Found, files: Files) -> None:
     with tempfile.TemporaryDirectory(prefix="distfair-artifacts-") as staging:
         for target, content in files.items():
             folder, name = posixpath.split(target)
-            if isinstance(file := content, bytes):
-                file = Path(staging, name)
+            file = content if isinstance(content, Path) else Path(staging, name)
+            if isinstance(content, bytes):
                 file.write_bytes(content)
             with waiting(TRANSFER_SECONDS + file.stat().st_size / SLOWEST_BYTES_PER_SECOND):
                 client.log_artifact(run.id, str(file), folder or None)
@@ -154,8 +154,9 @@ def _experiment(client: "MlflowClient", name: str) -> str:
     if not (found := _experiment_named(client, name)):
         # Otherwise artifacts would land in whichever folder the command was run from.
         file = sqlite_store.file_of(client.tracking_uri)
+        artifacts = sqlite_store.artifacts_beside(file) if file else None
         try:
-            return client.create_experiment(name, file and sqlite_store.artifacts_beside(file), OPEN_ON_RUNS)
+            return client.create_experiment(name, artifacts, OPEN_ON_RUNS)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another run may have just made it.
                 raise

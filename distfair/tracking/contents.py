@@ -11,7 +11,7 @@ import polars as pl
 from distfair.cells import BASELINE, CELL_COLUMNS, Cell
 from distfair.display.formats import to_csv
 from distfair.runs.record import Record
-from distfair.runs.run import RECORD_FILE, Run, cell_of
+from distfair.runs.run import RECORD_FILE, Run, cell_of, is_cell
 from distfair.storage.folder import Folder
 from distfair.storage.redaction import MASK, redact_values
 from distfair.tracking import entries, keys
@@ -32,8 +32,8 @@ def parent(run: Run, name: str) -> Entry:
         entries.RUN_TAG: record.id,
         entries.KIND_TAG: record.kind,
         entries.FOLDER_TAG: str(run.folder),
-        entries.NIGHT_TAG: record.night and record.night.isoformat(),
-        entries.GATE_TAG: record.gate and record.gate.outcome,
+        entries.NIGHT_TAG: record.night.isoformat() if record.night else None,
+        entries.GATE_TAG: record.gate.outcome if record.gate else None,
         # The cause may quote a plug-in, and so anything.
         entries.ERROR_TAG: record.error and f"The cause is in {RECORD_FILE}, in the run's folder.",
     }
@@ -98,7 +98,8 @@ def parent_metrics(run: Run) -> list[Metric]:
         return metrics + _compared(run)
     by_size = sorted(record.segments, key=lambda name: -record.data.segment_users.get(name, 0))
     largest = [name for name in by_size if "=" in name][:MOST_PARENT_SEGMENTS]
-    metrics += _means(run, [name for name in by_size if "=" not in name] + largest, BASELINE).get(BASELINE, [])
+    classes = [name for name in record.segments if "=" not in name]
+    metrics += _means(run, classes + largest, only_baseline=True).get(BASELINE, [])
     for point in record.model.curve:
         epoch = int(point["epoch"])
         metrics += [Metric(f"training/{keys.key(name)}", point[name], epoch) for name in point if name != "epoch"]
@@ -112,7 +113,7 @@ def parent_metrics(run: Run) -> list[Metric]:
 
 def _compared(run: Run) -> list[Metric]:
     """`ndcg/NAME` is a model's mean, and `ndcg/NAME/change` its change against the first model."""
-    rows = run.table("comparison").filter(noise="none", reranker="none", segment="all")
+    rows = run.table("comparison").filter(is_cell(BASELINE), segment="all")
     names, models = keys.distinct(rows["metric"]), keys.distinct(rows["model"])
     return [
         Metric(f"{names[row['metric']]}/{models[row['model']]}{ending}", row[column])
@@ -122,16 +123,16 @@ def _compared(run: Run) -> list[Metric]:
     ]
 
 
-def _means(run: Run, segments: list[str], only: Cell | None = None) -> dict[Cell, list[Metric]]:
+def _means(run: Run, segments: list[str], only_baseline: bool = False) -> dict[Cell, list[Metric]]:
     """`ndcg` is over all users, and `ndcg/sparse` over a segment."""
     rows = run.summary.filter(pl.col("segment").is_in(segments), pl.col("mean").is_finite())
-    rows = rows.filter(noise=only.noise, reranker=only.reranker) if only else rows
+    rows = rows.filter(is_cell(BASELINE)) if only_baseline else rows
     names = keys.distinct(run.summary["metric"].unique())
     endings = {name: f"/{key}" for name, key in keys.distinct(run.record.segments).items()} | {"all": ""}
     metrics: dict[Cell, list[Metric]] = {}
     for cell, part in rows.group_by(CELL_COLUMNS):
         means = part.select("metric", "segment", "mean").rows()
-        metrics[Cell(*cell)] = [Metric(names[metric] + endings[segment], mean) for metric, segment, mean in means]  # type: ignore[arg-type]
+        metrics[Cell(*cell)] = [Metric(names[metric] + endings[segment], mean) for metric, segment, mean in means]
     return metrics
 
 

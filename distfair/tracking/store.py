@@ -86,35 +86,38 @@ def how_to_open(uri: str, experiment: str | None = None) -> str:
 
 
 @contextmanager
-def warmed_up(uri: str) -> Iterator[None]:
+def warmed_up(uri: str) -> Iterator[MlflowProcess | None]:
     """Start MLflow in the background, for all the calls within the block.
 
     A caller who has imported MLflow has paid for that already, and may have logged in through it, so theirs is used.
     """
+    if "mlflow" in sys.modules and not _processes:
+        yield None
+        return
     with _lock:
-        process = _processes[0] if _processes else None if "mlflow" in sys.modules else MlflowProcess()
-        if process and not _processes:
+        if _processes:
+            process = _processes[0]
+        else:
+            process = MlflowProcess()
             with suppress(TrackingError):  # The first call will say so.
                 process.submit(client.warm_up, uri)
-        if process:
-            _processes.append(process)
+        _processes.append(process)
     try:
-        yield
+        yield process
     finally:
-        if process:
-            with _lock:
-                _processes.pop()
-                if not _processes:
-                    process.close()
+        with _lock:
+            _processes.pop()
+            if not _processes:
+                process.close()
 
 
 def call(function: Callable[..., Result], uri: str, *arguments: Any) -> Result:
     """One of `calls`, wherever MLflow runs. Raises TrackingError."""
     from distfair.display import console
 
-    with warmed_up(uri):
-        if _processes:
-            result, notes = _processes[0].submit(client.call, function, uri, *arguments).result()
+    with warmed_up(uri) as process:
+        if process:
+            result, notes = process.submit(client.call, function, uri, *arguments).result()
         else:
             result, notes = client.call(function, uri, *arguments)
     for note in notes:

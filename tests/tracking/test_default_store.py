@@ -7,12 +7,14 @@ import sqlite3
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 import sqlalchemy
 from alembic import command
 from mlflow.store.db.utils import _get_alembic_config
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
+from tests.support.processes import start, wait_until
 from tests.tracking.reading import artifacts, tracked_runs
 
 STORE = Path("runs/mlflow.db")
@@ -121,3 +123,15 @@ def test_a_moved_folder_keeps_its_artifacts_and_gets_the_new_ones(stored, uri, c
     parents, _ = tracked_runs(moved)
     assert ["run.json" in artifacts(moved, parent) for parent in parents] == [True, True]
     assert all(Path(parent.data.tags["distfair.folder"]).exists() for parent in parents)
+
+
+@pytest.mark.slow
+def test_killed_while_the_store_is_made_it_leaves_no_process_and_a_usable_store(stored, uri, cli):
+    command = start("track", "runs/stored", "--uri", uri)
+    wait_until(STORE.exists)
+    helpers = psutil.Process(command.pid).children()
+    command.kill()
+    command.communicate()
+    assert helpers and wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in helpers))
+    assert cli("track", "runs/stored", "--uri", uri).returncode == 0
+    assert len(tracked_runs(uri)[1]) == len(stored.record.cells)
