@@ -1,6 +1,7 @@
 """`balance` against the online re-rankers in $DISTFAIR_SHARED/bench/online.py, on the same candidates and worth.
 
-The peers know one provider for each item, so Amazon Beauty is cut to its branded items. On Last.fm an artist is both.
+The peers know one provider for each item, so for WRMF Amazon Beauty is cut to its branded items, and for Mult-VAE
+the items without a brand count as one more. On Last.fm an artist is both item and provider.
 """
 
 import os
@@ -30,6 +31,8 @@ def held_out(rows):
 def jobs(data):
     brands = pl.read_csv(data / "amazon-beauty/brands.csv", infer_schema=False)
     bought = pl.read_csv(data / "amazon-beauty/interactions.csv", infer_schema=False)
+    everything = bought.select("item").unique().join(brands, "item", "left").fill_null("unbranded")
+    yield "Amazon Beauty, Mult-VAE", {"data": {"interactions": bought, "providers": everything}}
     bought = bought.filter(pl.col("item").is_in(brands["item"].implode()))
     yield "Amazon Beauty, WRMF", {"data": held_out(bought) | {"providers": brands}, "model": {"kind": "wrmf"}}
     plays = pl.read_csv(data / "lastfm-2k/user_artists.dat", separator="\t").select(user="userID", item="artistID")
@@ -64,41 +67,43 @@ class Problem:
         self.unchanged = self.measure(np.tile(np.arange(K), (len(worth), 1)))
 
     def measure(self, places):
-        """NDCG and provider Gini."""
+        """NDCG, mean worth and provider Gini."""
         _, discount, attention = position_weights(K, 0.85)[:, :K]
-        ndcg = np.take_along_axis(self.hit, places, 1) @ discount / discount.cumsum()[self.truth_size.clip(max=K) - 1]
-        owners = np.take_along_axis(self.owner, places, 1)
+        hits, worth, owners = (np.take_along_axis(part, places, 1) for part in (self.hit, self.worth, self.owner))
+        ndcg = hits @ discount / discount.cumsum()[self.truth_size.clip(max=K) - 1]
         exposure = np.bincount(owners.ravel(), np.tile(attention, len(places)), self.providers)
-        return ndcg[self.truth_size > 0].mean(), gini(exposure[None], self.providers)[0]
+        return np.array(
+            [ndcg[self.truth_size > 0].mean(), (worth @ attention).mean(), *gini(exposure[None], self.providers)]
+        )
 
     def gini_at_losses(self, lists):
-        """Where a curve, from mild to strong, first passes each loss of NDCG; or at its end."""
-        points = [(0, self.unchanged[1])]
+        """Where a curve, from mild to strong, first passes each loss of NDCG, and then 5% of worth; or at its end."""
+        points = [self.unchanged]
         for places in lists:
-            ndcg, inequality = self.measure(places)
-            points.append((max(1 - ndcg / self.unchanged[0], points[-1][0] + 1e-9), inequality))
-            if points[-1][0] > LOSSES[-1]:
+            points.append(self.measure(places))
+            if (1 - points[-1][:2] / self.unchanged[:2] > (LOSSES[-1], 0.05)).all():
                 break
-        return np.interp(LOSSES, *zip(*points, strict=True))
+        points = np.array(points)
+        losses = np.maximum.accumulate(1 - points[:, :2] / self.unchanged[:2])
+        return np.append(np.interp(LOSSES, losses[:, 0], points[:, 2]), np.interp(0.05, losses[:, 1], points[:, 2]))
+
+
+def compare(name, problem, online):
+    given = problem.worth, problem.owner, problem.providers, K
+    peers = [
+        problem.gini_at_losses(online["lists"](*given, bonus) for bonus in bonuses)
+        for _, bonuses in online["curves"](problem.providers)
+    ]
+    print(f"{name}: {len(problem.worth):,} users, {problem.providers:,} providers, Gini {problem.unchanged[2]:.3f}")
+    print("  balance          ", problem.gini_at_losses(problem.balanced.swapaxes(0, 1)).round(3))
+    print("  best online curve", np.min(peers, 0).round(3), flush=True)
 
 
 def main(device):
     shared = Path(os.environ["DISTFAIR_SHARED"])
     online = runpy.run_path(shared / "bench/online.py")
-    print(f"Provider Gini at {', '.join(f'{loss:.0%}' for loss in LOSSES)} of held-out NDCG")
+    print(f"Provider Gini at {', '.join(f'{loss:.0%}' for loss in LOSSES)} of held-out NDCG, and at 5% of worth")
     with tempfile.TemporaryDirectory() as runs:
+        settings = {"runs": runs, "cluster": {"workers": 0, "device": device}, "sweep": {"rerank": ["balance"]}}
         for name, job in jobs(shared / "data"):
-            for reach in (100, 0):
-                settings = {"runs": runs, "cluster": {"workers": 0, "device": device}, "evaluate": {"k": K}}
-                problem = Problem(
-                    load_job(job | settings | {"sweep": {"rerank": [{"kind": "balance", "reach": reach}]}})
-                )
-                given = problem.worth, problem.owner, problem.providers, K
-                peers = [
-                    problem.gini_at_losses(online["lists"](*given, bonus) for bonus in bonuses)
-                    for _, bonuses in online["curves"](problem.providers)
-                ]
-                ours = problem.gini_at_losses(problem.balanced.swapaxes(0, 1))
-                sizes = f"{len(problem.worth):,} users, {problem.providers:,} providers, reach {reach}"
-                print(f"{name} ({sizes}): unchanged {problem.unchanged[1]:.3f}, balance {ours.round(3)},", end=" ")
-                print(f"best online curve {np.min(peers, 0).round(3)}", flush=True)
+            compare(name, Problem(load_job(job | settings)), online)
