@@ -40,7 +40,7 @@ def export(run: Run | str | os.PathLike[str], cell: str | Cell, out: str | os.Pa
         >>> policy = distfair.export("runs/shop", "balance:0.2", "policy")
     """
     run, cell, folder = run if isinstance(run, Run) else Run.open(run), load_cell(cell), Folder(out)
-    settings = {"format": FORMAT, "version": __version__, "run": run.record.id, "cell": str(cell)}
+    settings: dict[str, Any] = {"format": FORMAT, "version": __version__, "run": run.record.id, "cell": str(cell)}
     settings |= _settings(run, cell)
     if set(folder.names()) - {POLICY_FILE, ITEMS_FILE, VECTORS_FILE}:
         raise InputError(f"{folder}: holds other files. Export to a new or empty folder.")
@@ -49,8 +49,8 @@ def export(run: Run | str | os.PathLike[str], cell: str | Cell, out: str | os.Pa
     catalogue = Catalogue(rows["key"].to_numpy(), _rows(rows["providers"], len(providers)), weights)
     # A test vector's scores stand for noisy ones too, so it is made without noise.
     plain = Cell(reranker=settings["kind"], strength=cell.strength)
-    sizes = {"k": settings["k"], "rounds": 1, "candidates": settings["candidates"]}
-    plan = Plan((BASELINE, plain), (), **sizes, patience=1, relevance=run.record.definitions.relevance)
+    relevance = run.record.definitions.relevance
+    plan = Plan((BASELINE, plain), (), settings["k"], 1, settings["candidates"], patience=1, relevance=relevance)
 
     items: dict[str, list] = {"item": rows["item"].to_list()}
     if settings["kind"] == "prices":

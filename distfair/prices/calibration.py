@@ -85,7 +85,7 @@ def fit_worth(sample: Sample) -> tuple[WorthModel, tuple[float, float]]:
     from scipy.special import expit
 
     if not len(sample.user):
-        return WorthModel(*PRIOR.tolist(), 1.0, 1.0), (0.0, 1.0)
+        return WorthModel._make([*PRIOR.tolist(), 1.0, 1.0]), (0.0, 1.0)
     usual_mean = float(np.median(sample.mean))
     usual_spread = float(np.median(sample.spread[sample.spread > 0])) if sample.spread.any() else 1.0
     spread = np.where(sample.spread > 0, sample.spread, usual_spread)
@@ -118,4 +118,4 @@ def fit_worth(sample: Sample) -> tuple[WorthModel, tuple[float, float]]:
     unit = float(sample.attention @ expit(weights @ terms) / sample.attention.sum())
     weights = weights / [1, usual_spread, 1, 1, 1, scale, 1]
     weights[0] -= weights[5] * usual_mean + weights[6] * np.log(usual_spread)
-    return WorthModel(*weights.tolist(), usual_spread, unit), (usual_mean, usual_spread)
+    return WorthModel._make([*weights.tolist(), usual_spread, unit]), (usual_mean, usual_spread)

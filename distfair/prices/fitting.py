@@ -1,7 +1,6 @@
 """Fit the prices of every cell of a plan that has some."""
 
 from collections.abc import Collection, Iterable
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import polars as pl
 from scipy.sparse import identity
 
 from distfair import components
-from distfair.cells import Cell
+from distfair.cells import BASELINE, Cell
 from distfair.display import console
 from distfair.engine.inputs import Catalogue, Plan
 from distfair.engine.priced import Priced
@@ -32,8 +31,6 @@ from distfair.prices.solver import Solution, sample_sizes, solve
 from distfair.prices.stages import Scoring, Shards
 from distfair.prices.tables import Fit, notes_on, serving_tables, tables_of
 from distfair.prices.worth import by_rank
-from distfair.rerankers.balance import Balance
-from distfair.rerankers.quota import Quota
 
 DEFAULT_REACH = 100
 # Under noise, the fit sees each user's first rounds: enough for this many lists. A quota needs its shares more exactly.
@@ -59,30 +56,32 @@ class Market:
     demand: np.ndarray
 
     def holders_for(self, options: Priced) -> tuple[Holders, pl.Series, Bounds | None]:
-        owners = self.catalogue.owners
-        if isinstance(options, Balance):
-            if options.over == "items":
-                return Holders(identity(len(owners), format="csr")), self.items, None
-            return Holders(as_matrix(owners)), self.providers, None
-        assert isinstance(options, Quota)
-        if options.each is None:
-            known = [*self.groups, NO_PROVIDER]
-            members = group_members(owners, self.groups)[:, [known.index(group) for group in options.groups]]
-            floors = np.array([options.floors.get(group, 0) for group in options.groups], float)
-            caps = np.array([options.caps.get(group, 1) for group in options.groups], float)
-            return Holders(members), pl.Series(options.groups), Bounds(floors, caps)
-        if options.of == "equal":
-            due = np.full(owners.width, 1 / owners.width)
+        owners, chosen = self.catalogue.owners, options.holders
+        if chosen == "items":
+            members, names = identity(len(owners), format="csr"), self.items
+        elif chosen == "providers":
+            members, names = as_matrix(owners), self.providers
         else:
-            due = shares(as_matrix(owners), self.demand if options.of == "demand" else np.ones(len(owners)))
-        return Holders(as_matrix(owners)), self.providers, Bounds(options.each * np.nan_to_num(due), np.ones(len(due)))
+            known = [*self.groups, NO_PROVIDER]
+            members = group_members(owners, self.groups)[:, [known.index(group) for group in chosen]]
+            names = pl.Series(chosen)
+        due = {
+            "demand": np.nan_to_num(shares(members, self.demand)),
+            "catalogue": shares(members, np.ones(len(owners))),
+            "equal": np.full(len(names), 1 / len(names)),
+        }
+        bounds = options.bounds(due)
+        return Holders(members), names, Bounds(*bounds) if bounds else None
 
 
 def check_groups(rerankers: Iterable[Any], groups: Collection[str]) -> None:
-    """Refuse a quota for a group that does not exist. It needs no model, so it can come before training."""
+    """Refuse a price for a group that does not exist. It needs no model, so it can come before training."""
+    known = [*groups, NO_PROVIDER]
     for options in rerankers:
-        if isinstance(options, Quota):
-            options.check_groups([*groups, NO_PROVIDER])
+        named = options.holders if isinstance(options, Priced) else []
+        if isinstance(named, list) and (unknown := [group for group in named if group not in known]):
+            remedy = components.advice(str(unknown[0]), known[:50]) if groups else "set data.providers.groups"
+            raise InputError(f"sweep.rerank: the group {unknown[0]!r} is unknown; {remedy}")
 
 
 def fit_prices(
@@ -97,21 +96,18 @@ def fit_prices(
     demand: np.ndarray,
 ) -> Fitted:
     """`groups` marks each group's providers, and `demand` counts each item's rows of truth."""
+    scoring = Scoring(plan, source, catalogue)
     for name, part in plan.unfitted().items():
         if hasattr(part, "with_worth"):  # It needs no prices.
-            scoring = Scoring(plan.with_cells([], metrics=(), rounds=1), source, catalogue)
             with repeatable_arithmetic():
-                worth, _ = calibrate(scoring, shards, session)
+                worth, _ = calibrate(scoring.under(BASELINE), shards, session)
             plan = plan.with_reranker(name, part.with_worth(partial(by_rank, worth)))
     unfitted, market = plan.unfitted(), Market(catalogue, providers, items, groups, demand)
     check_groups(unfitted.values(), groups)
     for name, options in unfitted.items():
         if plan.strengths(name)[-1] > components.declared(options, "STRONGEST"):
             raise InputError(f"sweep.rerank: {name}'s lambda is the part of the way to its quota. Give at most 1.")
-    fits = [
-        _fit(name, options, Scoring(plan, source, catalogue), market, shards, session)
-        for name, options in unfitted.items()
-    ]
+    fits = [_fit(name, options, scoring, market, shards, session) for name, options in unfitted.items()]
     tables = tables_of(plan, fits) | serving_tables(plan, catalogue, providers, items, fits)
     for fit in fits:
         plan = plan.with_reranker(fit.name, fit.reranker)
@@ -124,27 +120,39 @@ def _fit(name: str, options: Priced, scoring: Scoring, market: Market, shards: S
     for cell in plan.cells:
         if cell.reranker == name:
             by_noise.setdefault(Cell(cell.noise, cell.scale), []).append(cell)
-    solutions: dict[Cell, Solution] = {}
     with repeatable_arithmetic(), console.progress(f"Fitting the prices of {name}", len(by_noise)) as advance:
-        scoring = _with_reach(scoring.with_plan(plan.with_cells([], metrics=(), rounds=1)), options, holders, shards)
+        scoring = _with_reach(scoring.under(BASELINE), options, holders, shards)
         worth, typical_scores = calibrate(scoring, shards, session)
-        reranker = PricedReranker(options, worth, holders.bundle_of_item, scoring.reach)
+        fit = Fit(
+            name,
+            PricedReranker(options, worth, holders.bundle_of_item, scoring.reach),
+            holders,
+            names,
+            quota,
+            typical_scores,
+            {},
+        )
         for noise, cells in by_noise.items():
-            lists = 1 if noise.noise == "none" else QUOTA_LISTS if quota else BALANCE_LISTS
+            lists = 1 if noise == BASELINE else QUOTA_LISTS if quota else BALANCE_LISTS
             rounds = min(plan.rounds, -(-lists // shards.users))
-            noisy = scoring.with_plan(plan.with_cells([noise], metrics=(), rounds=rounds))
-            sizes, together = sample_sizes(shards.users, rounds, len(holders)), max(1, PRICES_AT_ONCE // len(holders))
-            with closing(Passes(noisy, reranker, holders, shards, session, sizes)) as passes:
-                for first in range(0, len(cells), together):
-                    some = cells[first : first + together]
-                    searches = [_search(cell.strength or 0.0, len(holders), quota, worth.unit) for cell in some]
-                    solutions |= zip(some, solve(searches, passes.measure, sizes), strict=True)
+            fit.solutions.update(_solve(fit, cells, scoring.under(noise, rounds), shards, session))
             advance()
-    prices = {
-        (cell.noise, cell.scale, cell.strength or 0.0): CellPrices(holders.bundle_prices(found.prices), found.jitter)
-        for cell, found in solutions.items()
-    }
-    return Fit(name, replace(reranker, prices=prices), holders, names, quota, typical_scores, solutions)
+    for cell, found in fit.solutions.items():
+        prices = CellPrices(holders.bundle_prices(found.prices), found.jitter)
+        fit.reranker.prices[cell.noise, cell.scale, cell.strength or 0.0] = prices
+    return fit
+
+
+def _solve(fit: Fit, cells: list[Cell], scoring: Scoring, shards: Shards, session: Session) -> dict[Cell, Solution]:
+    """Of cells that share a noise setting."""
+    sizes = sample_sizes(shards.users, scoring.plan.rounds, len(fit.holders))
+    passes, solutions = Passes(scoring, fit.reranker, fit.holders, shards, session, sizes), []
+    together = max(1, PRICES_AT_ONCE // len(fit.holders))
+    for first in range(0, len(cells), together):
+        searches = [_search(fit, cell.strength or 0.0) for cell in cells[first : first + together]]
+        solutions += solve(searches, passes.measure, sizes)
+    passes.free_caches()
+    return dict(zip(cells, solutions, strict=True))
 
 
 def _with_reach(scoring: Scoring, options: Priced, holders: Holders, shards: Shards) -> Scoring:
@@ -157,6 +165,7 @@ def _with_reach(scoring: Scoring, options: Priced, holders: Holders, shards: Sha
     return replace(scoring, reach=reach.fit_reach(count, holders, batches, len(sample)))
 
 
-def _search(strength: float, holders: int, quota: Bounds | None, mean_chance: float) -> Search:
-    # No item is worth more than a chance of 1.
-    return QuotaSearch(strength, quota, ceiling=2 / mean_chance) if quota else GiniSearch(strength, holders)
+def _search(fit: Fit, strength: float) -> Search:
+    if fit.quota:  # No item is worth more than a chance of 1.
+        return QuotaSearch(strength, fit.quota, ceiling=2 / fit.reranker.worth.unit)
+    return GiniSearch(strength, len(fit.holders))

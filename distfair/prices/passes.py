@@ -46,10 +46,10 @@ class Question:
     attention: np.ndarray
 
     def answer(self, offers: list[Offers], device: torch.device) -> np.ndarray:
-        asked = [tensor(part, device) for part in (self.prices, self.jitters, self.attention)]
+        prices, jitters, attention = (tensor(part, device) for part in (self.prices, self.jitters, self.attention))
         totals = torch.zeros(len(self.prices), self.prices.shape[1] + 1, dtype=torch.int64, device=device)
         for part in offers:
-            part.add_totals(*asked, totals)
+            part.add_totals(prices, jitters, attention, totals)
         return to_host(totals)
 
 
@@ -150,7 +150,7 @@ class Passes:
             outcomes.append(Outcome(self.holders.exposure(shares[:-1]), float(shares[-1])))
         return outcomes
 
-    def close(self) -> None:
+    def free_caches(self) -> None:
         self._map(_FromCache(None), sorted(self.cached, key=lambda task: task.start))
 
     def _map(self, stage: Stage[range, Sums], tasks: list[range]) -> Sums:

@@ -9,6 +9,7 @@ from distfair.prices.search import LAST_JITTER, LONGER, MOMENTUM, Outcome, Searc
 # A share counts as within its bound up to this, and the search aims twenty times nearer.
 ALLOWED_MISS = 0.002
 AIM, COST_TOLERANCE = ALLOWED_MISS / 20, 0.002
+# The first steps' caution; jitter's factor from pass to pass; and its size when the search turns to more users.
 RESPONSE, COOLING, WARM_JITTER = 25.0, 0.9, 0.5
 PATIENCE, MOST_PASSES, CLOSING_PASSES = 25, 200, 100
 # Until a price first goes too far, nothing is known of its size, and its steps grow by this.
@@ -74,12 +75,12 @@ class QuotaSearch(Search):
         if merit > best:
             self.best = Trial(self.prices, self.jitter, outcome)
         tolerance = COST_TOLERANCE * (self.unchanged.worth - outcome.worth) * (5 if self.rough else 1)
-        smooth, misses = self.jitter <= LAST_JITTER, self._avoidable_misses(outcome)
+        sharp, misses = self.jitter <= LAST_JITTER, self._avoidable_misses(outcome)
         growing = (misses > AIM) & ~self.bracketed
-        self.since_gain = 0 if merit > best + tolerance / 10 or growing.any() else self.since_gain + smooth
+        self.since_gain = 0 if merit > best + tolerance / 10 or growing.any() else self.since_gain + sharp
         mismatch = self._overshoot(self.prices, outcome.exposure) + (np.abs(self.prices) * misses).sum()
         patience = PATIENCE // 5 if self.rough else PATIENCE
-        met = smooth and misses.sum() <= AIM and mismatch <= tolerance
+        met = sharp and misses.sum() <= AIM and mismatch <= tolerance
         return met or self.since_gain >= patience or self.steps >= MOST_PASSES
 
     def _close(self, outcome: Outcome) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
+from distfair.cells import Cell
 from distfair.engine.batches import Batch
 from distfair.engine.evaluator import Evaluator
 from distfair.engine.inputs import Catalogue, Plan, Shard
@@ -50,8 +51,9 @@ class Scoring:
         for batch in evaluator.batches(shard):
             yield batch.widened(self.reach(batch.users, batch.catalogue_scores())) if self.reach else batch
 
-    def with_plan(self, plan: Plan) -> "Scoring":
-        return replace(self, plan=plan)
+    def under(self, noise: Cell, rounds: int = 1) -> "Scoring":
+        """With a plan that only draws these rounds."""
+        return replace(self, plan=self.plan.with_cells([noise], metrics=(), rounds=rounds))
 
 
 class UserStage(Stage[range, Result]):

@@ -38,7 +38,8 @@ def make_vectors(
         return CSR.from_pairs(users, np.concatenate(rows), values[: len(users)], shape)
 
     history = matrix([row[:seen] for row in drawn], random.integers(1, 6, VECTORS * seen))
-    # A server would round scores with so large a mean in another way than these float32 ones are.
+    # These scores are float32, which cannot hold every spread, or a mean that is far larger.
+    spread = spread if 1e-20 < spread < 1e20 else 1.0
     level = mean if abs(mean) < 100 * spread else 0.0
     scores = matrix([row[seen:] for row in drawn], level + spread * random.standard_normal(VECTORS * MOST_ITEMS))
     shard = Shard(

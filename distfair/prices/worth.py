@@ -42,7 +42,8 @@ def value(users: Users, rounds: Rounds, model: WorthModel, bundle_of_item: Tenso
     ranking = rounds.ranked, rounds.order, users.items, users.usual.count, users.count
     scale = mean, spread, users.in_true_units(mean), unit
     _value(result[0], result[1:], ranking, scale, terms, (bundle_of_item, users.catalogue.keys))
-    return Valued(*result, users.length.repeat_interleave(len(rounds)))
+    candidate, worth, bundle, jitter = result
+    return Valued(candidate, worth, bundle, jitter, users.length.repeat_interleave(len(rounds)))
 
 
 def by_rank(model: WorthModel, users: Users, rounds: Rounds) -> Tensor:

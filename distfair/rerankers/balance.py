@@ -26,6 +26,10 @@ class Balance(Priced):
             raise ValueError(f"over is {self.over!r}; use providers or items.")
 
     @property
+    def holders(self) -> Literal["providers", "items"]:
+        return self.over
+
+    @property
     def NEEDS(self) -> tuple[str, ...]:
         return ("providers",) if self.over == "providers" else ()
 

@@ -3,14 +3,14 @@
 Lambda is the part of the way from today's shares to the quota's. The package `prices` fits the prices that do so.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
-from distfair.components import advice
+import numpy as np
+
 from distfair.engine.priced import Priced
-from distfair.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,15 @@ class Quota(Priced):
         return ("providers", "truth") if self.of == "demand" else ("providers",)
 
     @property
-    def groups(self) -> list[str]:
-        return sorted({*self.floors, *self.caps}, key=str)
+    def holders(self) -> Literal["providers"] | list[str]:
+        return sorted({*self.floors, *self.caps}, key=str) or "providers"
 
-    def check_groups(self, known: Collection[str]) -> None:
-        for group in self.groups:
-            if group not in known:
-                remedy = advice(str(group), list(known)[:50]) if len(known) > 1 else "set data.providers.groups"
-                raise InputError(f"sweep.rerank: quota names the group {group!r}, which is unknown; {remedy}")
+    def bounds(self, shares: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        if self.each is not None:
+            due = shares[str(self.of)]
+            return self.each * due, np.ones(len(due))
+        floors = [self.floors.get(group, 0) for group in self.holders]
+        return np.array(floors, float), np.array([self.caps.get(group, 1) for group in self.holders], float)
 
 
 def _is_share(value: Any) -> bool:

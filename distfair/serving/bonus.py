@@ -17,7 +17,8 @@ class BonusRule:
     def __init__(self, settings: dict[str, Any], items: dict[str, list]) -> None:
         self.k, self.candidates, self.strength = settings["k"], settings["candidates"], settings["lambda"]
         self.softmax, self.personal = settings["relevance"] == "softmax", settings["kind"] == "pfar"
-        self.owners, count = [*items["providers"], []], len(settings["providers"])
+        self.owners: list[list[int]] = [*items["providers"], []]
+        count = len(settings["providers"])
         self.divisor = 1 if settings["weights"] else count
         self.weights = np.array([*(settings["weights"] or [1.0] * count), 0.0])  # The last is nobody's.
         self.owner = self.table = None

@@ -66,13 +66,15 @@ class Policy:
         places, seen = self._find(ids), None
         if history is not None:
             past = _as_list(history)
-            seen = (
-                self._find(past),
-                np.array(list(history.values()), np.float32) if isinstance(history, Mapping) else None,
-            )
-            known = set(seen[0].tolist()) - {self._places.unknown}
-            if not known.isdisjoint(places.tolist()) or not set(past).isdisjoint(ids):
-                scores = np.where(np.isin(places, list(known)) | [item in past for item in ids], -np.inf, scores)
+            ratings = np.array(list(history.values()), np.float32) if isinstance(history, Mapping) else None
+            seen = self._find(past), ratings
+            # An unknown item has no place of its own, so it is told by its id.
+            past_ids, past_places = set(past), set(seen[0].tolist()) - {self._places.unknown}
+            if not (past_ids.isdisjoint(ids) and past_places.isdisjoint(places.tolist())):
+                taken = [
+                    item in past_ids or place in past_places for item, place in zip(ids, places.tolist(), strict=True)
+                ]
+                scores = np.where(taken, -np.inf, scores)
         # As in the run, equal scores keep the catalogue's order.
         order = np.lexsort((places, -scores))
         ranked = scores[order]

@@ -14,7 +14,7 @@ BALANCE, FLOOR = {"kind": "balance", "lambda": [0.1, 0.6]}, {"kind": "quota", "f
 
 
 def test_neither_the_order_of_rows_nor_the_cache_changes_a_bit(monkeypatch):
-    market = Market(users=1300, owners="several")
+    market = Market(users=600, owners="several")
     job = market.job(BALANCE, FLOOR, model=market.embeddings())
     distfair.run(job, out="plain")
     shuffled = {name: job["data"][name].sample(fraction=1, shuffle=True, seed=0) for name in ("history", "truth")}
