@@ -8,13 +8,14 @@ from distfair.job import limits
 from distfair.job.cells import CellPattern
 from distfair.job.cluster import Cluster
 from distfair.job.data import Data, ProviderSource, Split, UserSource
-from distfair.job.evaluate import Evaluate
+from distfair.job.evaluate import MOST_CUTOFFS, Evaluate
 from distfair.job.gate import Gate, Rule
 from distfair.job.load import sections_in
 from distfair.job.model import Embeddings, Model, options_by_kind
 from distfair.job.schema import Job, Tracking
 from distfair.job.source import Source
 from distfair.job.sweep import Noise, Rerank, Sweep
+from distfair.planning import cost
 from tests.support.project import REPOSITORY
 
 PAGE = REPOSITORY / "docs/job.md"
@@ -45,10 +46,13 @@ LIMITS = {
     "Cells": limits.CELLS,
     "Rounds": limits.ROUNDS,
     "k": limits.LIST_LENGTH,
-    "A scale or a lambda": limits.STRENGTH,
+    "Cut-offs": MOST_CUTOFFS,
+    "A lambda": limits.STRENGTH,
     "Cells × candidates": limits.CELLS_TIMES_CANDIDATES,
     "Cells × items, unless `evaluate.exposure` is false": limits.CELLS_TIMES_ITEMS,
-    "Segments": limits.SEGMENTS,
+    "Candidates × k, for the exact optimum": cost.LARGEST_OPTIMUM_SIZE,
+    f"Shards of under {cost.SMALLEST_SHARD} users": cost.MOST_TINY_SHARDS,
+    "Segments, and groups of providers": limits.SEGMENTS,
     "Unpacked bytes of a packed file": limits.UNPACKED_BYTES,
     f"Times that a packed file may grow, once past {limits.ANY_RATIO_BYTES // 2**20} MiB": limits.PACKING_RATIO,
 }
