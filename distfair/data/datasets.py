@@ -108,7 +108,7 @@ def _catalogue(inputs: Inputs, own: pl.Series | None) -> pl.Series:
     if (given := inputs.call.catalogue) is not None:
         listed = union(table.contents.items for role, table in inputs.tables.items() if role in ("lists", "scores"))
         if len(outside := listed.filter(~listed.is_in(given.implode()))):
-            raise InputError(f"items: lacks {outside[0]!r}, which is recommended. Add it.")
+            raise InputError(f"items: lacks {outside[0]!r}, which the lists or scores name. Add it.")
         return given
     if own is None:
         return inputs.all_items

@@ -58,10 +58,32 @@ def check_items(inputs: Inputs, model: str, own_items: pl.Series | None) -> Iter
         yield from _check_shared(owned, offered)
     # Top-N rows rightly leave the history out, so it need not meet them where the truth can.
     few_users = listed and sum(block.users for block in listed.blocks) < USERS_TO_EXPECT_OVERLAP
+    catalogue = inputs.call.catalogue
     for role in ("interactions", "truth") if listed and ("truth" in tables or few_users) else CHOSEN:
-        # The providers' items have met the model's, so a table within those is on the same ids.
-        if role in tables and not (owned and items_of(tables[role]).among(owned).all()):
-            yield from _check_shared(items_of(tables[role]), offered)
+        if role not in tables:
+            continue
+        chosen = items_of(tables[role])
+        # The providers' items and the catalogue have met the model's, so a table within either is on the same ids.
+        if owned and chosen.among(owned).all():
+            continue
+        if catalogue is not None and chosen.ids.is_in(catalogue.implode()).all():
+            continue
+        if few_users and "lists" in tables and _may_all_miss(chosen.ids, offered.ids):
+            yield f"No item of {chosen.label} is in {offered.label}. If some should be, their ids differ."
+        else:
+            yield from _check_shared(chosen, offered)
+
+
+def _may_all_miss(ours: pl.Series, theirs: pl.Series) -> bool:
+    """Whether ids of one form share nothing, not even but for letter case or leading zeros."""
+
+    def bare(ids: pl.Series) -> set[str]:
+        return set(ids.str.to_lowercase().str.strip_chars_start("0"))
+
+    def forms(ids: pl.Series) -> set[str]:
+        return set(ids.str.replace(r"^\D*$", "").str.replace_all(r"\d+", "0"))
+
+    return bare(ours).isdisjoint(bare(theirs)) and not forms(ours).isdisjoint(forms(theirs))
 
 
 def _check_shared(ours: _Items, theirs: _Items) -> Iterator[str]:

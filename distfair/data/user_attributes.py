@@ -14,7 +14,7 @@ from distfair.data.user_rows import UserRows
 from distfair.data.vocabulary import KeyIndex
 from distfair.errors import InputError
 from distfair.job import limits
-from distfair.reading.columns import plain
+from distfair.reading.names import plain
 
 MOST_VALUES_UNASKED = 50
 

@@ -128,3 +128,12 @@ def test_a_file_of_lists_keeps_ids_byte_for_byte(cli):
         assert cli("recommend", "job.yaml", "--cell", "none", "--out", out).returncode == 0
     for lists in (pl.read_csv("lists.csv", infer_schema=False), pl.read_parquet("parts")):
         assert lists.select("user", "item").rows() == [("@u\u0308", item) for item in items]
+
+
+def test_a_few_lists_may_all_miss_but_ids_of_another_form_are_refused():
+    lists = pl.DataFrame({"user": ["ann", "bob"], "item": ["kite", "drum"], "rank": 1})
+    missed = distfair.evaluate(lists, truth={"ann": ["yoyo"], "bob": ["yoyo"]})
+    assert missed.users["ndcg"].to_list() == [0, 0] and "No item of" in repr(missed)
+    for item in ("KITE", "17"):
+        with pytest.raises(distfair.InputError, match="only 0 of its 1 item ids"):
+            distfair.evaluate(lists, truth={"ann": [item], "bob": [item]})

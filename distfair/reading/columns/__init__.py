@@ -10,7 +10,7 @@ from distfair.reading.formats.content import Content
 from distfair.reading.names import plain
 from distfair.reading.request import ORDERED_ROLES, Request
 
-__all__ = ["Column", "Columns", "choose_columns", "plain"]
+__all__ = ["Column", "Columns", "choose_columns"]
 
 
 def choose_columns(content: Content, request: Request, label: str) -> Columns:
