@@ -53,9 +53,12 @@ class ProviderTable:
     def read(cls, table: Table, groups: list[str], seed: int) -> "ProviderTable":
         counts = RowCounts(role="providers", source=table.label)
         rows = _distinct_rows(table, counts)
-        items, names = rows["item"].alias("id").unique().sort(), rows["provider"].explode().unique().sort()
+        items, names = (
+            rows["item"].alias("id").unique().sort(),
+            rows["provider"].explode(empty_as_null=False).unique().sort(),
+        )
         rows = rows.with_columns(pl.col("item").rank("dense") - 1)
-        pairs = rows.explode("provider").with_columns(pl.col("provider").rank("dense") - 1)
+        pairs = rows.explode("provider", empty_as_null=False).with_columns(pl.col("provider").rank("dense") - 1)
         item, provider = pairs.select("item", "provider").unique().cast(pl.Int64).to_numpy().T
         owners = CSR.from_pairs(item, provider, None, (len(items) + 1, len(names)))
         whole = Ownership(names, owners, _weights(pairs, names, table), _groups(pairs, groups, len(names), table))

@@ -7,7 +7,6 @@ from distfair.reading import arrays, numbers, times
 from distfair.reading.columns import attributes, pairs
 from distfair.reading.columns.choice import Choice, Column, Columns
 from distfair.reading.formats.content import Content
-from distfair.reading.names import plain
 from distfair.reading.request import ORDERED_ROLES, Request
 
 __all__ = ["Column", "Columns", "choose_columns"]

@@ -82,7 +82,7 @@ def _closed_rows(block: bytes, layout: Layout, digit_columns: Sequence[int]) -> 
     """The bytes up to the last closed quote, and how many rows among them span lines. 0 if one might hide a row."""
     if layout.delimiter == " " or block.count(b"\r") != block.count(b"\r\n"):
         return 0, 0
-    lines = pl.Series([block.decode()]).str.split("\n").explode()[:-1]
+    lines = pl.Series([block.decode()]).str.split("\n").explode(empty_as_null=False)[:-1]
     ends_open = lines.str.count_matches(layout.quote, literal=True).cum_sum() % 2 == 1
     if ends_open.all():
         return 0, 0
