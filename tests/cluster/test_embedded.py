@@ -86,8 +86,10 @@ def test_the_demo_stays_on_loopback_and_shows_its_effects():
     assert result.returncode == 0, result.stderr
     progress = r"Training|Sending|.*: [\d,]+/[\d,]+"
     assert all(re.match(progress, line) for line in result.stderr.splitlines()), result.stderr
-    for words in ("Generated data", "actor", "Use equity:", "mlflow ui --backend-store-uri"):
+    for words in ("Generated data", "Use equity:", "mlflow ui --backend-store-uri"):
         assert words in result.stdout
+    [record] = Path("runs").glob("*/run.json")
+    assert "Ray CPU actor" in json.loads(record.read_text())["hardware"]
 
     calls = Path("trace").read_text()
     addresses = re.findall(r'inet_addr\("(.*?)"\)|inet_pton\(AF_INET6, "(.*?)"', calls)

@@ -70,6 +70,7 @@ def private_settings(folder: str) -> Iterator[None]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_TMPDIR": folder,
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # The later default. Ray 2.55 prints a warning without it.
         "RAY_worker_niceness": "0",  # On a busy machine, workers would otherwise get next to no time.
         "SPT_NOENV": "1",  # The janitor knows Ray's processes by their environment, which a new title would overwrite.
         # So that workers find the same modules, a user's own metric among them.
