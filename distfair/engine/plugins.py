@@ -74,6 +74,8 @@ def full_version(kind: Any) -> str:
     """For an object, also of its options, and of the constants and other functions that its methods use."""
     if isinstance(kind, str | ModuleType):
         return code_version(kind)
+    if isinstance(kind, type):  # Its options are in the job.
+        return fingerprint(_members(kind))
     import cloudpickle
 
     state = {name: getattr(kind, name, None) for name in getattr(kind, "__slots__", ())} | getattr(kind, "__dict__", {})
@@ -86,7 +88,8 @@ def full_version(kind: Any) -> str:
 
 def _members(part: Any) -> dict[str, Any]:
     """What a module defines, or an object's classes."""
-    owners = [part] if isinstance(part, ModuleType) else type(part).__mro__[-2::-1]
+    own_class = part if isinstance(part, type) else type(part)
+    owners = [part] if isinstance(part, ModuleType) else own_class.__mro__[-2::-1]
     members = {name: value for owner in owners for name, value in vars(owner).items()}
     return {
         name: getattr(value, "fget", None) or getattr(value, "__func__", None) or getattr(value, "func", value)

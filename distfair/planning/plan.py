@@ -19,15 +19,12 @@ from distfair.planning.cost import check_size, optimum_users
 from distfair.planning.policies import Policy, cells_of, policies_for, policies_of, require_known
 
 
-def check_settings(
-    job: Job, traits: Traits, available: Collection[str] | None = None, cells: Sequence[Cell] | None = None
-) -> list[str]:
+def check_settings(job: Job, traits: Traits, cells: Sequence[Cell] | None = None) -> list[str]:
     """Refuses what it can before the data are read. Returns the columns of the run's per-user metrics.
 
-    `available` says which of providers, history and truth there are, if `job.data` does not. `cells` are checked
-    in place of the job's sweep.
+    `cells` are checked in place of the job's sweep.
     """
-    offered = _available(job, traits, available)
+    offered = _available(job, traits)
     names = [each.name for each in (policies_of(job, offered) if cells is None else policies_for(cells, job, offered))]
     for rule in job.gate.rules if job.gate and cells is None else []:
         for name in {name for pattern in rule.cells for name in (pattern.noise, pattern.reranker) if name}:
@@ -45,7 +42,6 @@ def make_plan(
     cells: Sequence[Cell] | None = None,
     given_lists: bool = False,
     scored: bool = True,
-    available: Collection[str] | None = None,
     without: Collection[str] = (),
 ) -> Plan:
     """The job's sweep, or just `cells` and the baseline, or one cell that measures each shard's `given_lists`.
@@ -55,7 +51,7 @@ def make_plan(
     out if they need anything in `without`, or real scores where the lists are not `scored`.
     """
     traits = source if isinstance(source, Traits) else source.traits
-    offered, evaluate = _available(job, traits, available), job.evaluate
+    offered, evaluate = _available(job, traits), job.evaluate
     cells = [] if given_lists else cells
     policies = policies_of(job, offered) if cells is None else policies_for(cells, job, offered)
     metrics, parts = metrics_of(job, {*without, *["ranks"] * given_lists, *["scores"] * (not scored)})
@@ -101,12 +97,13 @@ def code_digest(job: Job) -> str:
     return hashlib.sha256(" ".join(versions).encode()).hexdigest()[:32]
 
 
-def _available(job: Job, traits: Traits, available: Collection[str] | None) -> set[str]:
+def _available(job: Job, traits: Traits) -> set[str]:
+    """The needs of a policy that this job meets."""
     data = job.data
-    given = {
+    met = {
         "providers": data.providers,
         "history": data.interactions or data.history,
         "truth": data.interactions or data.truth,
+        "latent": traits.latent,
     }
-    found = {need for need, source in given.items() if source} if available is None else set(available)
-    return {*found, "scores", "ranks", *["latent"] * bool(traits.latent)}
+    return {"scores", "ranks", *(need for need, source in met.items() if source)}

@@ -38,9 +38,9 @@ def generate(users):
 
 
 def plan_for(catalogue, shard, evaluate=None, **options):
-    job = load_job({"model": {"scores": "scores.parquet"}, "evaluate": evaluate or {}})
-    available = {"providers", "history", "truth"}
-    return make_plan(job, GivenScores(), catalogue, lambda n: shard[:n], SCORES, available=available, **options)
+    data = {name: f"{name}.parquet" for name in ("providers", "history", "truth")}  # Named, but never opened.
+    job = load_job({"data": data, "model": {"scores": "scores.parquet"}, "evaluate": evaluate or {}})
+    return make_plan(job, GivenScores(), catalogue, lambda n: shard[:n], SCORES, **options)
 
 
 def seconds(work, repeats=5):

@@ -116,6 +116,21 @@ def test_options_and_names(lab):
             distfair.run(job(rerank=rerank))
 
 
+def test_a_class_takes_its_options_from_the_setting_and_an_edit_of_it_starts_a_new_run():
+    @dataclass
+    class Skip:
+        start: int
+
+        def lists(self, users, rounds, strength, received):
+            return rounds.order[..., self.start :]
+
+    settings = job(rerank=[{"kind": Skip, "start": 2, "lambda": 1}])
+    before = distfair.run(settings)
+    Skip.lists = lambda self, users, rounds, strength, received: rounds.order
+    after = distfair.run(settings)
+    assert means(before, "ndcg_quality")[1] < means(after, "ndcg_quality")[1] == 1
+
+
 def notebook_parts(top):
     """Classes that no worker can import, as in a notebook."""
 
