@@ -1,7 +1,6 @@
 """The decision and the gaps between users, in plain words."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,7 +8,7 @@ from distfair.cells import BASELINE
 from distfair.display.formats import number, percent
 from distfair.runs.record import Record
 from distfair.runs.run import cell_of, is_cell
-from distfair.statistics.decision import GOALS, NO_GAIN, TOO_COSTLY, USE
+from distfair.statistics.decision import GOALS, NO_GAIN, TOO_COSTLY, USE, Row
 from distfair.statistics.segments import is_class
 from distfair.statistics.significance import SIGNIFICANT
 
@@ -29,8 +28,6 @@ _CLASS_NAMES = {
     "regular": "users with middling histories (regular)",
     "dedicated": "users with the longest histories (dedicated)",
 }
-
-Row = Mapping[str, Any]
 
 
 class Advice(NamedTuple):
@@ -72,10 +69,8 @@ def advise(row: Row, record: Record) -> Advice:
     cost = f"{measured}; with 95% confidence, its cost is within the {budget} budget."
     if row["users_needed"]:
         cost += f" About {row['users_needed']:,} users may allow a stronger setting."
-    payer = row["pays_most"] and f"{_capital(who(row['pays_most']))} pay most: {-row['pays_most_change']:.1%}."
-    return Advice(
-        f"Use {cell_of(dict(row))}.", _gain(row, record), cost, payer or "", _others(row, record), row["assumes"] or ""
-    )
+    payer = f"{_capital(who(row['pays_most']))} pay most: {-row['pays_most_change']:.1%}." if row["pays_most"] else ""
+    return Advice(f"Use {cell_of(row)}.", _gain(row, record), cost, payer, _others(row, record), row["assumes"] or "")
 
 
 def _why_not(row: Row, record: Record) -> str:
@@ -90,12 +85,13 @@ def _why_not(row: Row, record: Record) -> str:
 
 
 def _gain(row: Row, record: Record) -> str:
-    before, after, providers, change = row["before"], row["after"], record.data.providers, percent(row["change"])
-    return {
-        "provider_gini": f"Inequality between providers falls from {before:.3f} to {after:.3f} (0: all get the same).",
-        "apcr": f"A list holds {after * providers:.2f} providers, up from {before * providers:.2f} ({change}).",
-        "unfairness": f"Attention that one item gets and another deserves falls from {before:.0%} to {after:.0%}.",
-    }[row["metric"]]
+    before, after, providers = row["before"], row["after"], record.data.providers
+    if row["metric"] == "provider_gini":
+        return f"Inequality between providers falls from {before:.3f} to {after:.3f} (0 if all get the same)."
+    if row["metric"] == "apcr":
+        change = percent(row["change"])
+        return f"A list holds {after * providers:.2f} providers, up from {before * providers:.2f} ({change})."
+    return f"Attention that one item gets and another deserves falls from {before:.0%} to {after:.0%}."
 
 
 def _others(row: Row, record: Record) -> str:
@@ -115,7 +111,7 @@ def _others(row: Row, record: Record) -> str:
 
 def _of_first_release(row: Row, record: Record) -> Advice:
     """Version 0.1.0 named the best setting on one half of the users, and made no test of its cost."""
-    cell, change = cell_of(dict(row)), percent(row["accuracy_change"])
+    cell, change = cell_of(row), percent(row["accuracy_change"])
     if cell == BASELINE:
         return Advice(f"Change nothing: no setting that was tried improves {row['goal']} within the budget.")
     action = f"An earlier release chose {cell} without testing its cost. Run the job again for advice."
@@ -146,10 +142,8 @@ def _gap(row: Row, record: Record) -> str:
     if row["adjusted_gap"] is None or sum(map(is_class, record.segments)) < 2:
         return said
     left = row["adjusted_gap"] / row["gap"]
-    remains = (
-        "all of the gap remains" if left > 0.9 else f"{left:.0%} of the gap remains" if left > 0.1 else "it is gone"
-    )
-    return f"{said} Among users with similar amounts of history, {remains}."
+    remains = "all" if left > 0.9 else f"{left:.0%}" if left > 0.1 else "none"
+    return f"{said} Among users with similar amounts of history, {remains} of the gap remains."
 
 
 def _share(budget: float) -> str:

@@ -1,14 +1,13 @@
 """changes.parquet: what each setting changes against the unchanged lists, and the least budget that allows it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
 from distfair.cells import Cell
-from distfair.runs.record import Record
+from distfair.runs.record import PolicyFacts, Record
 from distfair.statistics.significance import SIGNIFICANT, Difference, beyond_rounding
 from distfair.statistics.summary import long_table
 from distfair.statistics.sums import Sums, divide
@@ -19,39 +18,34 @@ RELATED = {"provider_gini": "apcr", "apcr": "provider_gini"}
 # Beside accuracy, these are given for every segment. The others are given for all users.
 BY_SEGMENT = ("unfairness", "apcr", "popularity")
 
-Policies = Mapping[str, Mapping[str, Any]]  # by name: `goal` (a metric, or None if undeclared) and `assumes`
 Figures = dict[str, np.ndarray]  # a column's values [segments, cells]
 
 
 def changes_table(
-    sums: Sums, metrics: Sequence[str], across_lists: Mapping[str, np.ndarray], record: Record, policies: Policies
+    sums: Sums, metrics: Sequence[str], across_lists: Mapping[str, np.ndarray], record: Record
 ) -> pl.DataFrame:
     """`sums` is [segments, metrics, cells], with all users first."""
-    cells = record.cells
-    # Lists that come with neither truth nor scores have no accuracy, and then nothing is decided.
-    accuracy = sums[:, metrics.index(record.accuracy_metric)] if record.accuracy_metric in metrics else None
-    figures = {
-        name: _per_user(sums[: None if name in (record.accuracy_metric, *BY_SEGMENT) else 1, at])
-        for at, name in enumerate(metrics)
-    }
+    cells, by_segment = record.cells, (record.accuracy_metric, *BY_SEGMENT)
+    figures = {name: _per_user(sums[:, at] if name in by_segment else sums[:1, at]) for at, name in enumerate(metrics)}
     figures |= {name: _across_lists(values, record.data.evaluated_users) for name, values in across_lists.items()}
-    frames = []
-    for name, columns in figures.items():
+    for columns in figures.values():
         shape = columns["n"].shape
-        least, error = np.full((2, *shape), np.nan)
-        if accuracy and name in GOALS.values():
-            gains = _gains(columns, record.metrics[name].better)
-            least[0], error[0] = least_budgets(accuracy[0], cells, _tried(name, gains, cells, policies))
-            least[0, ~gains] = np.nan
-        payer = pays_most(accuracy) if accuracy and name == record.accuracy_metric else np.zeros(shape, bool)
-        arrays = columns | {"least_budget": least, "alpha": error, "pays_most": payer}
-        rows = long_table(
-            cells, record.segments[: shape[0]], [name], {key: each[:, None] for key, each in arrays.items()}
+        columns |= {"least_budget": np.full(shape, np.nan), "alpha": np.full(shape, np.nan)}
+        columns["pays_most"] = np.zeros(shape, bool)
+    # Lists that come with neither truth nor scores have no accuracy, and then nothing is decided.
+    if record.accuracy_metric in metrics:
+        accuracy = sums[:, metrics.index(record.accuracy_metric)]
+        figures[record.accuracy_metric]["pays_most"] = pays_most(accuracy)
+        for name in figures.keys() & GOALS.values():
+            gains = _gains(figures[name], record.metrics[name].better)
+            least, figures[name]["alpha"][0] = least_budgets(accuracy[0], cells, _tried(name, gains, record))
+            figures[name]["least_budget"][0, gains] = least[gains]
+    return pl.concat(
+        long_table(
+            cells, record.segments[: len(columns["n"])], [name], {key: each[:, None] for key, each in columns.items()}
         )
-        assumed = [_assumption(cell, policies) for cell in cells] if name in GOALS.values() else [None]
-        assumes = pl.Series(assumed, dtype=pl.String).gather(np.arange(len(rows)) // shape[0] % len(assumed))
-        frames.append(rows.with_columns(assumes=assumes))
-    return pl.concat(frames)
+        for name, columns in figures.items()
+    )
 
 
 def _per_user(sums: Sums) -> Figures:
@@ -72,23 +66,19 @@ def _gains(figures: Figures, better: str) -> np.ndarray:
     return (sign * beyond_rounding(figures["after"][0], figures["before"][0]) > 0) & ~(sign * figures[least][0] <= 0)
 
 
-def _parts(cell: Cell, policies: Policies) -> list[Mapping[str, Any]]:
-    return [policies.get(name, {}) for name in (cell.noise, cell.reranker) if name != "none"]
+def policies_of(cell: Cell, record: Record) -> list[PolicyFacts]:
+    return [record.policies[name] for name in (cell.noise, cell.reranker) if name != "none"]
 
 
-def _tried(metric: str, gains: np.ndarray, cells: Sequence[Cell], policies: Policies) -> list[list[int]]:
+def _tried(metric: str, gains: np.ndarray, record: Record) -> list[list[int]]:
     """The sequences of the policies that aim at this metric, and of those that declare no goal.
 
     If none aims at it, those for the related goal are tried, or else all. One that never helps needs no test.
     """
-    goals = [{part.get("goal") for part in _parts(cell, policies)} for cell in cells]
+    goals = [{policy.goal for policy in policies_of(cell, record)} for cell in record.cells]
     aim = next((name for name in (metric, RELATED.get(metric, metric)) if any(name in each for each in goals)), None)
     tried = [at for at, each in enumerate(goals) if each and (aim is None or each & {aim, None})]
-    return [walk for walk in sequences(cells, tried) if gains[walk].any()]
-
-
-def _assumption(cell: Cell, policies: Policies) -> str | None:
-    return " ".join(dict.fromkeys(filter(None, (part.get("assumes") for part in _parts(cell, policies))))) or None
+    return [walk for walk in sequences(record.cells, tried) if gains[walk].any()]
 
 
 def pays_most(accuracy: Sums) -> np.ndarray:

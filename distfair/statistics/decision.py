@@ -10,6 +10,7 @@ from distfair.cells import BASELINE, CELL_COLUMNS
 from distfair.runs.record import Record
 from distfair.runs.run import Run, cell_of, is_cell
 from distfair.statistics.changes import GOALS as GOALS
+from distfair.statistics.changes import policies_of
 from distfair.statistics.within_budget import growth_needed
 
 USE, TOO_FEW_USERS, TOO_COSTLY, NO_GAIN = "use", "too few users", "too costly", "no gain"
@@ -77,13 +78,15 @@ class _Rule:
         gain = chosen or self.overall[BASELINE, metric]
         cell, (outcome, needed) = cell_of(gain), self._outcome(self.ranked[metric], chosen, budget)
         payer = self.payers.get(cell, {})
+        assumptions = dict.fromkeys(policy.assumes for policy in policies_of(cell, self.record) if policy.assumes)
         return {
-            **{name: gain[name] for name in ("metric", *CELL_COLUMNS, *_FIGURES, "least_budget", "assumes")},
+            **{name: gain[name] for name in ("metric", *CELL_COLUMNS, *_FIGURES, "least_budget")},
             **{f"accuracy_{name}": self._accuracy(gain)[name] for name in _FIGURES},
             **{f"pays_most_{name}": payer.get(name) for name in _FIGURES},
             **{f"{other}_change": self.overall.get((cell, other), {}).get("change") for other in GOALS.values()},
             **{"goal": goal, "users": gain["n"], "pays_most": payer.get("segment")},
             **{"outcome": outcome, "users_needed": needed, "budget": budget},
+            "assumes": " ".join(assumptions) or None,
         }
 
     def _outcome(self, ranked: list[Row], chosen: Row | None, budget: float) -> tuple[str, int | None]:

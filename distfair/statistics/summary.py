@@ -47,19 +47,6 @@ def summarise(
     return long_table(cells, segments, metrics, columns | {"ci_low": mean - margin, "ci_high": mean + margin})
 
 
-def with_overall(
-    summary: pl.DataFrame, cells: Sequence[Cell], values: Mapping[str, np.ndarray], users: int
-) -> pl.DataFrame:
-    """With rows for metrics that are taken across all lists, and so have no spread over users."""
-    rows = [
-        long_table(
-            cells, ["all"], [name], {"mean": mean[None, None], "n": np.where(np.isnan(mean), 0, users)[None, None]}
-        )
-        for name, mean in values.items()
-    ]
-    return pl.concat([summary, *rows], how="diagonal")
-
-
 def summary_table(
     sums: np.ndarray,
     segments: Segments,
@@ -68,8 +55,12 @@ def summary_table(
     across_lists: Mapping[str, np.ndarray],
 ) -> pl.DataFrame:
     """summary.parquet, from the shards' sums and each cell's metrics across lists."""
-    per_user = summarise(segments.by_segment(sums), cells, segments.names, metrics)
-    return with_overall(per_user, cells, across_lists, segments.users["all"])
+    frames = [summarise(segments.by_segment(sums), cells, segments.names, metrics)]
+    for name, values in across_lists.items():  # They have no spread over users.
+        mean = values[None, None]
+        users = np.where(np.isnan(mean), 0, segments.users["all"])
+        frames.append(long_table(cells, ["all"], [name], {"mean": mean, "n": users}))
+    return pl.concat(frames, how="diagonal")
 
 
 def means(summary: pl.DataFrame, segment: str = "all") -> pl.DataFrame:

@@ -24,7 +24,7 @@ def tables(
     """`sums` is [segments.count, MOMENTS, metrics, cells]. `across_lists` has such metrics' values by cell."""
     cells, metrics = record.cells, list(plan.metric_names)
     summary = summary_table(sums, segments, cells, metrics, across_lists)
-    changes = changes_table(Sums.of(segments.by_segment(sums)), metrics, across_lists, record, plan.policy_facts())
+    changes = changes_table(Sums.of(segments.by_segment(sums)), metrics, across_lists, record)
     decision = decide(changes, summary, record, [record.budget]).drop("budget")
     decided = list(dict.fromkeys([BASELINE, *map(cell_of, decision.iter_rows(named=True))]))
     of_decided = sums[..., [cells.index(cell) for cell in decided]]

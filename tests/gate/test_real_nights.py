@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from tests.gate.exports import run_night, set_up, tables
+from tests.gate.exports import JOB, run_night, set_up, tables
 from tests.gate.test_rules import assert_within_alpha
 
 pytestmark = pytest.mark.slow
@@ -56,10 +56,18 @@ def scores_of(history, users, seed):
 
 
 @pytest.mark.parametrize("returning", ["none", "some", "all"])
-def test_rolling_nights_fail_within_alpha_once_five_have_passed(shared, returning):
-    """A night's truth is the next days' purchases, and its history is all that came before."""
-    rows = dated(pl.read_csv(shared / "data/amazon-beauty/interactions.csv"), np.random.default_rng(0))
-    set_up(evaluate={"k": CANDIDATES, "rounds": 1, "optimum_users": 0})
+@pytest.mark.parametrize("order", ["as bought", "shuffled"])
+def test_rolling_nights_fail_within_alpha_once_five_have_passed(shared, order, returning):
+    """A night's truth is the next days' purchases, and its history is all that came before.
+
+    Later purchases are harder to predict, so in their own order NDCG really slides, and an alarm for that is not a
+    false one. There each night is judged against its baseline alone. Shuffled, they are judged by the whole gate.
+    """
+    rows = pl.read_csv(shared / "data/amazon-beauty/interactions.csv")
+    rows = rows.sample(fraction=1, shuffle=True, seed=0) if order == "shuffled" else rows
+    rows = dated(rows, np.random.default_rng(0))
+    gate = JOB["gate"] | ({} if order == "shuffled" else {"slide_runs": 0})
+    set_up(evaluate={"k": CANDIDATES, "rounds": 1, "optimum_users": 0}, gate=gate)
     pl.DataFrame({"user": rows["user"].unique()}).with_columns(panel=pl.col("user") // 2 % 3).write_parquet(
         "users.parquet"
     )
@@ -76,6 +84,8 @@ def test_rolling_nights_fail_within_alpha_once_five_have_passed(shared, returnin
     early = [verdict.outcome for verdict in verdicts[1:] if not verdict.nights]
     print(f"before five had passed, failed on {early.count('failed')} of {len(early)}")
     later = [verdict.outcome for verdict in verdicts if verdict.nights]
+    levels = [verdict.rules[0].after for verdict in verdicts]
+    print(f"NDCG went from {np.mean(levels[:5]):.4f} to {np.mean(levels[-5:]):.4f}")
     drops = [verdict.rules[0].smallest_drop for verdict in verdicts[1:]]
     print(f"{len(users)} users; the smallest drops were {np.median(drops[:4]):.0%}, then {np.median(drops[4:]):.0%}")
     print(*(verdict.lines()[0] for verdict in verdicts if verdict.failures), sep="\n")

@@ -8,7 +8,7 @@ from distfair.cells import BASELINE, Cell
 from distfair.statistics.sums import Sums
 from distfair.statistics.within_budget import least_budgets, sequences
 
-BUDGET, USERS = 0.05, 4000
+BUDGET, USERS = 0.05, 2000
 # Each policy's losses. One is a hair over the budget, which is the hardest case.
 LOSSES = np.array([0.0025, *np.arange(0.005, 0.05, 0.005), 0.0505, 0.06, 0.08, 0.12])
 SWEEPS = {
