@@ -1,6 +1,5 @@
 """Judge a run by a gate's rules. What is missing, null or NaN never passes."""
 
-import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -42,17 +41,17 @@ def judge(
 
     Faults in the data come first among the failures, because they explain what the rules find.
     """
-    baseline, anchor, *_ = (*(str(each.base.folder) for each in comparisons), None, None)
-    verdict = Verdict(outcome="passed", at=datetime.now(UTC), baseline=baseline, anchor=anchor)
-    verdict.gate_digest = gate_digest(gate)
-    for comparison in comparisons[:1]:
-        verdict.baseline_night, verdict.checks = comparison.base.record.night, 1
-        verdict.failures += inputs.shrunk(comparison, gate.max_shrink)
-        verdict.notes += comparison.notes
+    verdict = Verdict(outcome="passed", at=datetime.now(UTC), gate_digest=gate_digest(gate))
+    if comparisons:
+        baseline = comparisons[0].base
+        verdict.baseline, verdict.baseline_night, verdict.checks = str(baseline.folder), baseline.record.night, 1
+        verdict.anchor = str(comparisons[1].base.folder) if len(comparisons) > 1 else None
+        verdict.failures += inputs.shrunk(comparisons[0], gate.max_shrink)
+        verdict.notes += comparisons[0].notes
     stale, notes = inputs.repeated(new.record, earlier)
     verdict.failures += stale
     verdict.notes += notes
-    judged, frames = [_Judged(rule, new, verdict) for rule in gate.rules], []
+    judged, frames = [_RuleCheck(rule, new, verdict) for rule in gate.rules], []
     for at, each in enumerate(judged):
         each.check_levels()
         for comparison in comparisons if each.rule.worse_by is not None else []:
@@ -77,13 +76,17 @@ def _cells_of(rule: Rule, record: Record) -> list[Cell]:
     return [cell for cell in record.cells if rule.metric not in WITHOUT_RERANKING or cell.reranker == "none"]
 
 
-class _Judged:
+class _RuleCheck:
     """One rule on one run: its bounds, what it finds missing, and the differences that it asks to have tested."""
 
     def __init__(self, rule: Rule, run: Run, verdict: Verdict) -> None:
         self.rule, self.run, self.verdict = rule, run, verdict
         self.result = RuleResult(metric=rule.metric, limit=rule.in_words())
         self.problems: dict[tuple[str, str], list[str]] = {}  # by their kind and segment
+        rows = run.summary.filter(pl.col("mean").is_finite(), metric=rule.metric).select(
+            *CELL_COLUMNS, "segment", "mean"
+        )
+        self.measured = {row[:-1]: row[-1] for row in rows.rows()}  # tonight's means, by cell and segment
         facts = run.record.metrics.get(rule.metric)
         self.cells = _cells_of(rule, run.record) if facts else []
         self.segments = rule.segments or (run.record.segments if facts and facts.per_user else ["all"])
@@ -113,13 +116,11 @@ class _Judged:
 
     def check_levels(self) -> None:
         rule, result = self.rule, self.result
-        rows = self.run.summary.filter(metric=rule.metric).select(*CELL_COLUMNS, "segment", "mean").rows()
-        means = {row[:-1]: row[-1] for row in rows}
         for cell in self.cells:
             for segment in self.segments:
-                mean, had_passed = means.get((*cell, segment)), result.passed
+                mean, had_passed = self.measured.get((*cell, segment)), result.passed
                 self.verdict.checks += rule.min is not None or rule.max is not None
-                if mean is None or not math.isfinite(mean):
+                if mean is None:
                     self._lacks(cell, segment, "has no value")
                 elif rule.min is not None and mean < rule.min:
                     self._fail_at(cell, segment, "min", f"{mean:.4g} is below {rule.min:g}")
@@ -145,13 +146,10 @@ class _Judged:
         if is_baseline:
             found = set(rows.select(*CELL_COLUMNS, "segment").rows())
             for cell, segment in ((cell, segment) for cell in cells for segment in segments):
-                if (*cell, segment) not in found and not self._is_missing_tonight(segment):
+                if (*cell, segment) not in found and (*cell, segment) in self.measured:
                     self._lacks(cell, segment, "has too few values to compare with the baseline's")
         since = None if is_baseline else str(base.night or base.started.date())
         return rows.with_columns(limit=pl.lit(self.rule.worse_by, pl.Float64), since=pl.lit(since, pl.String))
-
-    def _is_missing_tonight(self, segment: str) -> bool:
-        return any("has no value" in text for text in self.problems.get(("missing", segment), [])[:1])
 
     def _check_cells(self, comparison: Comparison) -> None:
         base, new, shared, metric = comparison.base.record, self.run.record, set(comparison.cells), self.rule.metric

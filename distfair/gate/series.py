@@ -1,6 +1,6 @@
 """A job's nights as a series: which run is the baseline, and when a verdict stands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 
@@ -14,20 +14,15 @@ from distfair.job.schema import Job
 from distfair.runs.record import Record
 from distfair.runs.run import Run, write_record
 from distfair.runs.verdict import Verdict
-from distfair.statistics.comparison import Comparison, other_definitions, require_same_definitions
+from distfair.statistics.comparison import Comparison, other_definitions, require_same_definitions, verified_summary
 from distfair.storage.folder import Folder
 
 
-def check(job: Job, metrics: Sequence[str], policies: Sequence[str] | None = None) -> None:
-    """What can be refused before the data are read. The lists name all that the run will have."""
+def check(job: Job, metrics: Sequence[str]) -> None:
+    """What can be refused before the data are read. `metrics` are all that the run will have."""
     if not job.gate:
         return
     rules.require_known_metrics(job.gate, metrics)
-    for pattern in (pattern for rule in job.gate.rules for pattern in rule.cells):
-        for name in (pattern.noise, pattern.reranker):
-            if policies is not None and name not in (None, "none", *policies):
-                known = ", ".join(dict.fromkeys(["none", *policies]))
-                raise InputError(f"gate.rules: cells names {name!r}, which the sweep lacks. Use one of {known}.")
     if job.gate.baseline != LAST_PASSED:
         Run.open(job.gate.baseline)
 
@@ -104,20 +99,20 @@ class Series:
         comparisons = [Comparison(self.baseline, run)] if self.baseline else []
         if self.gate.baseline == LAST_PASSED:
             window = self.standing[-max(self.gate.slide_runs, 1) : -1]
-            if anchor := next(self._usable(window, whole=True), None):
+            if anchor := next(self._usable(window, require_intact), None):
                 comparisons.append(Comparison(anchor, run))
-        nights = list(self._usable(self.passed[-MOST_NIGHTS:], whole=False))
+        nights = list(self._usable(self.passed[-MOST_NIGHTS:], verified_summary))
         spread = night_spread(nights, [rule.metric for rule in self.gate.rules])
         verdict = rules.judge(self.gate, run, comparisons, spread, self.earlier)
         verdict.nights = 0 if spread is None or spread.is_empty() else len(nights)
         return verdict
 
-    def _usable(self, entries: list[Entry], whole: bool) -> Iterator[Run]:
+    def _usable(self, entries: list[Entry], check: Callable[[Run], object]) -> Iterator[Run]:
         """Older runs may have been cleared away, and serve as far as they remain."""
         for entry in entries:
             try:
                 run = self.history.open(entry)
-                require_intact(run) if whole else run.summary
+                check(run)
             except (InputError, OSError):
                 continue
             if not other_definitions(run.record, self.record):
@@ -135,7 +130,7 @@ def _since_acceptance(passed: list[Entry]) -> list[Entry]:
 
 def history_of(run: Run) -> History:
     """The series of a finished run. Its log is beside it, or else in its job's runs folder."""
-    beside, name, runs = parent_of(run.folder), run.record.name, run.record.job.get("runs")
+    beside, name, runs = parent_of(run.folder), run.record.name, run.record.job.get("runs") or ""
     with suppress(InputError, OSError):
         # A record keeps no credentials, and the folder that it names may be another machine's.
         is_known = runs and "***" not in runs and not Log(beside, name).folder.names()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from distfair.gate.series import history_of
 from distfair.runs.run import Run, is_cell
 
 MOST_NIGHTS = 90
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "name": pl.String,
     "night": pl.Date,
     "started": pl.Datetime("us", "UTC"),

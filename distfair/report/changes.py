@@ -135,7 +135,7 @@ def _blocks(comparison: Comparison, with_notes: bool) -> list[Block]:
     ]
     leading = rows.filter(pl.col("metric").is_in(LEADING))
     classes = [segment for segment in comparison.segments if "=" not in segment]
-    blocks = [
+    blocks: list[Block | None] = [
         labelled(heading),
         _by_class(leading, classes),
         _largest(leading, rows["p"].count()),

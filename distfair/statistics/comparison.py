@@ -71,8 +71,9 @@ class Comparison:
         self.notes = [f"The runs differ in relevance, so {name} is not compared." for name in left_out]
         if not self.has_classes:
             self.notes.append("One run is from an earlier release, which defined classes otherwise: they are left out.")
-        if (lengths := [run.record.definitions.k for run in (base, new)]) and lengths[0] != lengths[1]:
-            self.notes.append(f"The longest list had {lengths[0]} items, and now has {lengths[1]}.")
+        before, after = base.record.definitions.k, new.record.definitions.k
+        if before != after:
+            self.notes.append(f"The longest list had {before} items, and now has {after}.")
 
     @cached_property
     def shared_users(self) -> SharedUsers:

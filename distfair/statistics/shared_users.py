@@ -56,16 +56,10 @@ class _Sample:
 
     def members(self, segments: Sequence[str]) -> csc_array:
         """Marks [segments, users]."""
-        names = [
-            pl.lit("all"),
-            pl.col("class"),
-            *(f"{name}=" + self.labels[name] for name in self.run.record.attributes),
-        ]
-        labels = self.labels.select(name.alias(str(at)) for at, name in enumerate(names))
-        places = labels.cast(pl.Enum(segments), strict=False).select(
-            pl.all().to_physical().cast(pl.Int32).fill_null(-1)
-        )
-        segment = places.to_numpy()
+        attributes = ((f"{name}=" + pl.col(name)).alias(name) for name in self.run.record.attributes)
+        names = self.labels.select(pl.lit("all").alias("user"), "class", *attributes)
+        known = names.cast(pl.Enum(segments), strict=False)
+        segment = known.select(pl.all().to_physical().cast(pl.Int32).fill_null(-1)).to_numpy()
         user = np.nonzero(segment >= 0)[0]
         return csc_array((np.ones(len(user)), (segment[segment >= 0], user)), (len(segments), len(self.labels)))
 

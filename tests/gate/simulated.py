@@ -20,6 +20,7 @@ from distfair.storage.folder import Folder
 from distfair.storage.parquet import cell_table, product, to_parquet
 from tests.support.project import REPOSITORY
 
+SHARD_USERS = 10_000
 TEMPLATE = read_record(Folder(REPOSITORY / "tests/fixtures/format-1/run"))
 
 
@@ -34,11 +35,10 @@ def write_run(users, values, cells=(BASELINE,), sizes=None, kept=None, gini=0.5,
     summary = summary_table(sums, segments, cells, ["ndcg"], {"item_gini": np.full(len(cells), gini)})
     summary.write_parquet(buffer := io.BytesIO())
     files = {"summary.parquet": buffer.getvalue()}
-    if kept != 0:
-        rows = product(
-            labels[:kept].to_arrow(compat_level=pl.CompatLevel.oldest()), cell_table(cells), {"ndcg": values[:kept]}
-        )
-        files["users/0.parquet"] = to_parquet([rows]).to_pybytes()
+    for first in range(0, len(labels[:kept]), SHARD_USERS):
+        shard = labels[:kept][first : first + SHARD_USERS].to_arrow(compat_level=pl.CompatLevel.oldest())
+        rows = product(shard, cell_table(cells), {"ndcg": values[first : first + len(shard)]})
+        files[f"users/{first:09}.parquet"] = to_parquet([rows]).to_pybytes()
     identity = uuid.uuid4().hex
     facts = {
         "id": identity,

@@ -70,7 +70,7 @@ def test_a_bounded_sample_gives_nearly_the_variance_of_all_users(limit, monkeypa
         monkeypatch.setattr(shared_users, "MOST_USERS", 3000)
     comparison = distfair.compare(*pair(2, first, second, kept=3000 if limit == "keep_users" else None)[0]).comparison
     sampled = comparison.differences(["ndcg"]).row(0, named=True)
-    assert max(len(sample.labels) for sample in comparison.shared_users.samples) <= 3000
+    assert [sample.shards for sample in comparison.shared_users.samples] == [1, 1]
     assert sampled["change"] == exact["change"]
     assert 0.9 < sampled["variance"] / exact["variance"] < 1.2
 
