@@ -34,8 +34,10 @@ def test_unchanged_nights_fail_within_alpha(returning):
     assert_within_alpha(failed, 400)
 
 
+# False alarms come in runs, after a lucky baseline or five quiet nights, so the widest spread needs the most series.
 @pytest.mark.parametrize(
-    ("day", "series"), [(0.03, 2), *(pytest.param(day, 30, marks=pytest.mark.slow) for day in (0, 0.005, 0.03))]
+    ("day", "series"),
+    [(0.03, 1), *(pytest.param(*each, marks=pytest.mark.slow) for each in [(0, 30), (0.005, 30), (0.03, 100)])],
 )
 def test_after_five_nights_the_days_own_spread_is_allowed_for(day, series):
     """A `day` of 0.005 spreads differences 1.5 times as far as sampling alone does, and 0.03 seven times."""
