@@ -12,8 +12,8 @@ from distfair.statistics.segments import is_class
 from distfair.statistics.significance import holm, p_above_zero
 from distfair.statistics.sums import divide
 
-# An attribute's segment is named ahead of all users if it got this many times as much worse.
-STANDS_OUT = 1.5
+# A segment is named ahead of all users if it got this many times as much worse. A class is seldom the cause.
+STANDS_OUT, CLASS_STANDS_OUT = 1.5, 2
 
 
 def place(cell: Cell, segment: str) -> str:
@@ -52,12 +52,14 @@ def failures(checks: pl.DataFrame) -> list[str]:
     failed = failed.filter(pl.col("since").is_null() | pl.col("since").is_not_null().all().over("metric"))
     cells = failed.unique(["metric", "segment", *CELL_COLUMNS], keep="first", maintain_order=True)
     rows = cells.group_by("metric", "segment", maintain_order=True).agg(pl.all().first(), cells=pl.len()).to_dicts()
-    rows.sort(key=lambda row: (row["rule"], is_class(row["segment"]), -_prominence(row)))
+    rows.sort(key=lambda row: (row["rule"], -_prominence(row)))
     return list(map(_in_words, rows))
 
 
 def _prominence(row: dict) -> float:
-    return row["worsening"] * (STANDS_OUT if row["segment"] == "all" else 1)
+    if row["segment"] == "all":
+        return row["worsening"]
+    return row["worsening"] / (CLASS_STANDS_OUT if is_class(row["segment"]) else STANDS_OUT)
 
 
 def _in_words(row: dict) -> str:
