@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distfair.errors import InputError, TrackingError
-from distfair.gate.log import Entry, Log, order
+from distfair.gate.log import Entry, Log, order, recency
 from distfair.job.schema import Job
 from distfair.runs.run import RECORD_FILE, Run, read_record
 from distfair.runs.verdict import Verdict
@@ -99,7 +99,7 @@ class History:
     def entries(self) -> list[Entry]:
         """In order, without the runs of a dated night that a later verdict has replaced."""
         dated = {entry.night for entry in self.known.values() if entry.is_dated}
-        by_time = sorted(self.known.values(), key=lambda entry: entry.verdict.at)
+        by_time = sorted(self.known.values(), key=recency)
         return sorted(
             {entry.night if entry.night in dated else entry.id: entry for entry in by_time}.values(), key=order
         )

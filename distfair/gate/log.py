@@ -45,6 +45,11 @@ def order(run: Entry | Record) -> tuple[date, datetime]:
     return run.night or date.min, run.started
 
 
+def recency(entry: Entry) -> tuple[datetime, datetime]:
+    """A run that restores a lost one keeps its verdict, and takes its place by having started later."""
+    return entry.verdict.at, entry.started
+
+
 def night_is_given(record: Record) -> bool:
     return bool(record.data.dated or os.environ.get("DISTFAIR_DATE"))
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from distfair.errors import InputError, TrackingError
 from distfair.gate import rules
 from distfair.gate.history import History, parent_of, require_intact
-from distfair.gate.log import Entry, Log, night_is_given, order
+from distfair.gate.log import Entry, Log, night_is_given, order, recency
 from distfair.gate.spread import MOST_NIGHTS, night_spread
 from distfair.job.gate import LAST_PASSED
 from distfair.job.schema import Job
@@ -124,7 +124,7 @@ def _since_acceptance(passed: list[Entry]) -> list[Entry]:
     accepted = [entry for entry in passed if entry.verdict.outcome == "accepted"]
     if not accepted:
         return passed
-    start = max(accepted, key=lambda entry: entry.verdict.at)
+    start = max(accepted, key=recency)
     return [start, *(each for each in passed if order(each) > order(start) and each.verdict.at > start.verdict.at)]
 
 

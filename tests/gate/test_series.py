@@ -92,6 +92,8 @@ def test_a_lost_baseline_is_refused_until_its_night_is_run_again(damage, passed,
     with on(4):
         assert_refused(cli("run", "nightly.yaml"), date_of(3), "cannot be opened")
     if damage == "the folder":
+        for _ in range(2):  # Each loss leaves one more entry of that night in the log.
+            shutil.rmtree(run_night(3).folder.root)
         run_night(3)
         with on(4):
             assert cli("run", "nightly.yaml").returncode == 1
