@@ -23,6 +23,7 @@ from tests.support.project import REPOSITORY
 INFRA = REPOSITORY / "infra"
 OBJECTS = [each for path in sorted(INFRA.glob("kubernetes/*.yaml")) for each in yaml.safe_load_all(path.read_text())]
 [RAYJOB] = [each for each in OBJECTS if each["kind"] == "RayJob"]
+PAPERS_JOBS = sorted([*REPOSITORY.glob("jobs/borges-*.yaml"), *REPOSITORY.glob("jobs/liu-*.yaml")])
 
 
 def within(node):
@@ -115,7 +116,7 @@ def test_systemd_accepts_the_units():
     assert (result.returncode, "distfair-nightly" in result.stderr) == (0, False), result.stderr
 
 
-@pytest.mark.parametrize("path", sorted(REPOSITORY.glob("jobs/[bl]*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PAPERS_JOBS, ids=lambda path: path.stem)
 def test_the_papers_jobs_run_on_stand_in_data(project, cli, path):
     assert load_job(path).data.interactions
     project.frames["interactions"].with_columns(rating=5).write_csv("rows.csv")
