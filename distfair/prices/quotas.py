@@ -9,7 +9,7 @@ from distfair.prices.search import LAST_JITTER, LONGER, MOMENTUM, Outcome, Searc
 # A share counts as within its bound up to this, and the search aims twenty times nearer.
 ALLOWED_MISS = 0.002
 AIM, COST_TOLERANCE = ALLOWED_MISS / 20, 0.002
-# The first steps' caution; jitter's factor from pass to pass; and its size when the search turns to more users.
+# The first steps' caution; jitter's factor from pass to pass; and its most when the search turns to more users.
 RESPONSE, COOLING, WARM_JITTER = 25.0, 0.9, 0.5
 PATIENCE, MOST_PASSES, CLOSING_PASSES = 25, 200, 100
 # Until a price first goes too far, nothing is known of its size, and its steps grow by this.
@@ -47,9 +47,7 @@ class QuotaSearch(Search):
         self.bracketed, self.closing = np.zeros(len(self.prices), bool), 0
         self.done = not self.bounds.misses(self.unchanged.exposure).any()
         self.common_step, self.common_short = 0.3, 0.0
-        if warm:
-            self.jitter = max(self.jitter, WARM_JITTER)
-        elif not self.done:
+        if not warm and not self.done:
             self._step(self.unchanged)
 
     def observe(self, outcome: Outcome) -> None:
@@ -57,7 +55,9 @@ class QuotaSearch(Search):
         if self.closing:
             self._close(outcome)
         elif not self._settled(outcome):
-            self.jitter = max(LAST_JITTER, self.jitter * COOLING)
+            # Prices from fewer users get the more jitter, the more they miss by among these.
+            reheated = min(20 * self._avoidable_misses(outcome).sum(), WARM_JITTER)
+            self.jitter = max(LAST_JITTER, self.jitter * COOLING if self.steps else reheated)
             self._step(outcome)
         elif self.rough:
             self.done = True

@@ -13,15 +13,22 @@ from tests.support.project import assert_same_results
 BALANCE, FLOOR = {"kind": "balance", "lambda": [0.1, 0.6]}, {"kind": "quota", "floors": {"tier=small": 0.3}}
 
 
-def test_neither_the_order_of_rows_nor_the_cache_changes_a_bit(monkeypatch):
+def test_the_order_of_rows_changes_no_bit():
     market = Market(users=600, owners="several")
     job = market.job(BALANCE, FLOOR, model=market.embeddings())
     distfair.run(job, out="plain")
     shuffled = {name: job["data"][name].sample(fraction=1, shuffle=True, seed=0) for name in ("history", "truth")}
     shuffled["providers"] = {"path": market.provider_table().reverse(), "groups": ["tier"]}
-    monkeypatch.setattr(passes, "CACHE_BYTES", 400_000)
-    monkeypatch.setattr(passes, "TASK_OFFERS", 1)
-    distfair.run(market.job(BALANCE, FLOOR, model=market.embeddings(), data=shuffled), out="other")
+    distfair.run(market.job(BALANCE, FLOOR, model=market.embeddings(), data=shuffled), out="shuffled")
+    assert_same_results("plain", "shuffled")
+
+
+def test_neither_the_size_of_tasks_nor_a_full_cache_changes_a_bit(monkeypatch):
+    job = Market(users=600).job({"kind": "balance", "lambda": 0.3})
+    distfair.run(job, out="plain")
+    monkeypatch.setattr(passes, "CACHE_BYTES", 60_000)
+    monkeypatch.setattr(passes, "TASK_OFFERS", 3000)
+    distfair.run(job, out="other")
     assert_same_results("plain", "other")
 
 
