@@ -19,8 +19,11 @@ NEEDS = {
     "quotas": "a quota in its sweep",
     "comparison": "several `models`",
 }
-# Within a setting, or for gaps across them.
-LARGEST_FIRST = {"groups": pl.col("exposure"), "prices": pl.col("price").abs(), "gaps": -pl.col("p").fill_null(1)}
+WITHIN_A_SETTING = {
+    "groups": [-pl.col("exposure")],
+    "prices": [-pl.col("price").abs()],
+    "gaps": [pl.col("metric") != "ndcg", pl.col("p").fill_null(1)],
+}
 
 
 def require(run: Run, name: str, cell: Cell | None) -> None:
@@ -64,7 +67,10 @@ def _ordered(run: Run, name: str, cell: Cell | None, most: int | None) -> TextTa
         settings = cell_frame(cells).with_columns(setting=pl.Series(map(str, cells))).with_row_index("place")
         rows = rows.join(settings, CELL_COLUMNS, "left", nulls_equal=True, maintain_order="left")
         keys = [pl.col("segment") != "all"] if "segment" in rows.columns else []
-        keys += [pl.col("place")] + ([-LARGEST_FIRST[name]] if name in LARGEST_FIRST else [])
+        if name == "changes":  # The unchanged lists have none.
+            keys.append(pl.col("place") == 0)
+            rows = rows.drop("assumes")
+        keys += [pl.col("place"), *WITHIN_A_SETTING.get(name, [])]
         rows = rows.sort(keys, maintain_order=True).select("setting", pl.exclude("setting", "place", *CELL_COLUMNS))
     if name == "decision":  # It has few rows and many columns.
         table = table_of(name, rows)

@@ -50,18 +50,18 @@ class Models:
         row = self.rows.get((name, "all", "ndcg"))
         if not row or row["change"] is None:
             return "The one to beat." if name == self.names[0] else ""
-        interval = (
-            "" if row["change_low"] is None else f" ({percent(row['change_low'])} to {percent(row['change_high'])})"
-        )
         side = "more" if row["change"] > 0 else "less"
         verdict = f"Clearly {side} accurate" if is_clear(row) else "The difference could be chance"
-        return f"{verdict}: {percent(row['change'])}{interval}."
+        if row["change_low"] is None:
+            return f"{verdict}: {percent(row['change'])}."
+        interval = f"{percent(row['change_low'])} and {percent(row['change_high'])}"
+        return f"{verdict}: {percent(row['change'])}, very likely between {interval}."
 
     def payer_sentence(self, name: str) -> str:
         """The group of users that clearly loses most by a switch to this model."""
         if name == self.names[0] or self.accuracy != "ndcg" or len(self.first.record.segments) < 2:
             return ""
-        rows = (self.rows.get((name, segment, "ndcg")) for segment in self.first.record.segments[1:])
+        rows = (self.rows.get((name, segment, "ndcg")) for segment in self.first.record.segments)
         losses = [row for row in rows if row and is_clear(row) and row["change"] < 0]
         if not losses:
             return "No group of users clearly loses by it."
@@ -80,6 +80,7 @@ class Models:
             return words.writer(metric)(row["mean"]) + change
 
         note = f"Changes are from {self.names[0]}. * Beyond chance, allowing for the number of comparisons."
+        note += " Measures that are taken across all lists at once have no test."
         return [
             TextTable(
                 f"Each model's {accuracy_name(record)} and spread of attention, in lists of {record.definitions.k}",

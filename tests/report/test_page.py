@@ -299,7 +299,8 @@ def test_several_models_lead_with_the_best(opened, models):
     page, table = opened(models.folder, "drawing"), models.table("comparison").filter(reranker="none")
     best = table.filter(model="sharper", segment="all", metric="ndcg").row(0, named=True)
     assert page.inner_text("h1") == f"sharper is {best['change']:.1%} more accurate than production"
-    assert "Clearly less accurate" in page.locator(".card").last.inner_text()
+    worse = page.locator(".card").last.inner_text()
+    assert "Clearly less accurate" in worse and "The largest clear loss is for" in worse
     listed = {re.search(r" ([\w@]+): ", label)[1]: texts for label, *texts in rows(page, "metrics")}
     assert {"ndcg", "ndcg@3", "provider_gini"} <= set(listed)
     for metric, texts in listed.items():
