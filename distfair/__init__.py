@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from distfair.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from distfair.api import Measures, Result, audit, compare, evaluate, open_run, recommend, rerank, run
+    from distfair.api import Measures, Result, audit, compare, evaluate, export, open_run, recommend, rerank, run
     from distfair.execution.session import Session
     from distfair.serving.policy import load_policy
 
@@ -20,6 +20,7 @@ __all__ = [
     "audit",
     "compare",
     "evaluate",
+    "export",
     "load_policy",
     "open_run",
     "recommend",

@@ -9,7 +9,7 @@ from tests.support.project import REPOSITORY
 
 PAGE = REPOSITORY / "docs/api.md"
 MARK = "<!-- `make format` writes the rest of this page from the docstrings. -->\n"
-NAMES = ["run", "audit", "open_run", "evaluate", "rerank", "recommend", "compare", "load_policy", "Session"]
+NAMES = ["run", "audit", "open_run", "evaluate", "rerank", "recommend", "compare", "export", "load_policy", "Session"]
 
 
 def sections(name):
