@@ -263,10 +263,12 @@ def test_both_themes_are_legible_and_paper_is_light_and_loses_no_column(opened, 
     assert not is_dark()
     page.press("#theme", "Enter")
 
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = false)")
+    page.emulate_media(media="print")
+    assert page.eval_on_selector_all("section:not(:visible)", "all => all.map(each => each.id)") == ["in-papers"]
     page.evaluate(OPEN_ALL)
     # What the browser does to print, in steps that can be looked at.
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    page.emulate_media(media="print")
     page.set_viewport_size({"width": A4_TEXT, "height": 1000})
     assert not is_dark()
     assert page.evaluate(STICKING_OUT, A4_TEXT) == []

@@ -122,7 +122,7 @@ function connect() {
     link.addEventListener("click", (event) => {
       event.preventDefault();
       const section = byId(link.getAttribute("href").slice(1));
-      section.querySelector(":scope > details")?.setAttribute("open", "");
+      section.querySelector(":scope > details:first-child")?.setAttribute("open", "");
       section.scrollIntoView();
       section.focus({ preventScroll: true });
     });
