@@ -3,6 +3,7 @@
 Lambda's meaning depends on the number of providers and of candidates. The export fixes both at the run's.
 """
 
+import heapq
 import math
 from typing import Any
 
@@ -21,19 +22,27 @@ class BonusRule:
         count = len(settings["providers"])
         self.divisor = 1 if settings["weights"] else count
         self.weights = np.array([*(settings["weights"] or [1.0] * count), 0.0])  # The last is nobody's.
-        self.owner = self.table = None
         if max(map(len, self.owners)) <= 1:
+            self._pick = self._by_one_sort
             self.owner = np.array([owners[0] if owners else count for owners in self.owners])
         elif count <= DENSE_PROVIDERS:
-            self.table = _incidence(self.owners, {provider: provider for provider in range(count + 1)})
+            self._pick = self._by_table
+            self.table = np.zeros((len(self.owners), count + 1), bool)
+            for row, owners in zip(self.table, self.owners, strict=True):
+                row[owners] = True
+        else:
+            self._pick = self._by_heap
+            self.weight_list: list[float] = self.weights.tolist()
+            self.full_bonus = np.array([self._bonus(owners, set()) for owners in self.owners])
 
     def choose(self, items: np.ndarray, scores: np.ndarray, history: Any) -> np.ndarray:
         """`items` are places in the catalogue, by falling score. Returns places among them."""
         items, relevance = items[: self.candidates], self._relevance(scores[: self.candidates])
         strength = (self.strength * self._tolerance(history) if self.personal else self.strength) / self.divisor
-        if self.owner is None:
-            return self._greedy(items, relevance, strength)
-        # Only each provider's best candidate can collect the bonus, so the greedy list is one sort.
+        return self._pick(items, relevance, strength)
+
+    def _by_one_sort(self, items: np.ndarray, relevance: np.ndarray, strength: float) -> np.ndarray:
+        """With one provider to an item, only each provider's best candidate can collect the bonus."""
         owner, rank, leader = self.owner[items], np.arange(len(items)), np.empty(len(self.weights), np.intp)
         leader[owner] = len(items)
         np.minimum.at(leader, owner, rank)
@@ -51,16 +60,36 @@ class BonusRule:
             mass = np.ones(len(scores), np.float32)
         return (mass / np.add.reduce(mass)).astype(np.float64)
 
-    def _greedy(self, items: np.ndarray, relevance: np.ndarray, strength: float) -> np.ndarray:
-        if self.table is not None:
-            holds, uncovered = self.table[items], self.weights.copy()
-        else:
-            owners = [self.owners[item] for item in items.tolist()]
-            present = sorted(set().union(*owners))
-            holds, uncovered = (
-                _incidence(owners, dict(zip(present, range(len(present)), strict=True))),
-                self.weights[present],
+    def _by_heap(self, items: np.ndarray, relevance: np.ndarray, strength: float) -> np.ndarray:
+        """Among many providers a pick lowers few other bonuses, so each is looked at again only when it leads."""
+        losses = -(self.full_bonus[items] * strength + relevance)
+        heap, picks = list(zip(losses.tolist(), range(len(items)), strict=True)), list[int]()
+        heapq.heapify(heap)
+        covered: set[int] = set()
+        while heap and len(picks) < self.k:
+            loss, rank = heapq.heappop(heap)
+            owners = self.owners[items[rank]]
+            now = (
+                loss
+                if covered.isdisjoint(owners)
+                else -(self._bonus(owners, covered) * strength + relevance.item(rank))
             )
+            if now > loss:
+                heapq.heappush(heap, (now, rank))
+            else:
+                picks.append(rank)
+                covered.update(owners)
+        return np.array(picks)
+
+    def _bonus(self, owners: list[int], covered: set[int]) -> float:
+        total = 0.0
+        for owner in owners:
+            if owner not in covered:
+                total += self.weight_list[owner]
+        return total
+
+    def _by_table(self, items: np.ndarray, relevance: np.ndarray, strength: float) -> np.ndarray:
+        holds, uncovered = self.table[items], self.weights.copy()
         shares, lacks, picks, values = holds.astype(np.float64), ~holds, [], None
         for _ in range(min(self.k, len(items))):
             if values is None:
@@ -88,10 +117,3 @@ class BonusRule:
                 mass[owner] = mass.get(owner, 0.0) + rating
         total = sum(mass.values())
         return -sum(amount / total * math.log(amount / total) for amount in mass.values())
-
-
-def _incidence(owners: list[list[int]], columns: dict[int, int]) -> np.ndarray:
-    table = np.zeros((len(owners), len(columns)), bool)
-    rows = np.repeat(np.arange(len(owners)), [len(each) for each in owners])
-    table[rows, [columns[owner] for each in owners for owner in each]] = True
-    return table
