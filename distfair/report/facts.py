@@ -5,7 +5,8 @@ from pathlib import PurePosixPath
 from distfair.models.facts import ModelFacts
 from distfair.reading.counts import RowCounts
 from distfair.report.words import count
-from distfair.runs.record import DataFacts, Record
+from distfair.runs.record import DataFacts
+from distfair.runs.run import Run
 
 ACCURACY_NAMES = {"ndcg_100": "NDCG@100", "recall_20": "Recall@20", "recall_50": "Recall@50"}
 GENERATED = "Generated data, not real users."
@@ -46,11 +47,19 @@ def model_lines(model: ModelFacts) -> Lines:
     return lines
 
 
-def size(record: Record) -> str:
+def _users(run: Run) -> str:
+    """Accuracy rests on those who have truth, who may be far fewer."""
+    users, measured = run.record.data.evaluated_users, next(iter(run.models.values()), run)
+    with_truth = measured.summary.filter(segment="all", metric="ndcg")["n"].head(1).sum()
+    return count(users, "user") + (f" ({with_truth:,} with choices to check)" if 0 < with_truth < users else "")
+
+
+def size(run: Run) -> str:
+    record = run.record
     data, k = record.data, record.definitions.k
     lists = f"{count(data.lists, 'list')} of up to {k}" if data.lists else f"lists of {k}"
     providers = count(data.providers, "provider") if data.providers else "no providers"
-    said = [count(data.evaluated_users, "user"), lists, count(data.catalogue, "item"), providers]
+    said = [_users(run), lists, count(data.catalogue, "item"), providers]
     if record.models:
         said.append(count(len(record.models), "model"))
     if len(record.cells) > 1:

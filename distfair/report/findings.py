@@ -21,14 +21,15 @@ MOST_QUOTAS = 3
 
 class Finding(NamedTuple):
     topic: str
-    figure: str  # the start of its sentence, which the page shows large
+    figure: str  # the part of its sentence that the page shows large
     rest: str
     more: Sequence[str] = ()
     is_main: bool = True  # the others give way in the terminal to a decision
+    start: str = ""  # any words before the figure
 
     @property
     def sentence(self) -> str:
-        return f"{self.figure} {self.rest}"
+        return f"{self.start} {self.figure} {self.rest}".lstrip()
 
 
 def decision_rows(run: Run) -> list[dict[str, Any]]:
@@ -124,7 +125,7 @@ def _accuracy(run: Run, means: dict[str, float]) -> Finding | None:
     gaps = gap_sentences(run.table("gaps"), record) if run.has("gaps") else []
     if not gaps and run.has("gaps") and len(record.segments) > 1:
         gaps = ["No group of users is clearly served worse than the others."]
-    return Finding("Users", number(means["ndcg"]), "is the accuracy, where 1 would put all their choices on top.", gaps)
+    return Finding("Users", number(means["ndcg"]), "(1 if all their choices were on top).", gaps, start="Accuracy is")
 
 
 def payer(advice: Advice, record: Record) -> str:
@@ -133,7 +134,7 @@ def payer(advice: Advice, record: Record) -> str:
 
 def after_the_decision(run: Run) -> list[str]:
     """Whether its settings can be combined, what came of any quotas, and warnings from fitting."""
-    return list(filter(None, [combining(run.decision), *_quota_sentences(run), *run.record.policy_notes]))
+    return list(filter(None, [combining(run.decision), *quota_sentences(run), *run.record.policy_notes]))
 
 
 def full_quotas(run: Run) -> pl.DataFrame:
@@ -142,7 +143,7 @@ def full_quotas(run: Run) -> pl.DataFrame:
     return quotas.sort("reranker", "met", -(pl.col("target") - pl.col("exposure")).abs(), "group")
 
 
-def _quota_sentences(run: Run) -> list[str]:
+def quota_sentences(run: Run) -> list[str]:
     if not run.has("quotas"):
         return []
     said = []

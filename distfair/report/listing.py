@@ -69,7 +69,6 @@ def _ordered(run: Run, name: str, cell: Cell | None, most: int | None) -> TextTa
         keys = [pl.col("segment") != "all"] if "segment" in rows.columns else []
         if name == "changes":  # The unchanged lists have none.
             keys.append(pl.col("place") == 0)
-            rows = rows.drop("assumes")
         keys += [pl.col("place"), *WITHIN_A_SETTING.get(name, [])]
         rows = rows.sort(keys, maintain_order=True).select("setting", pl.exclude("setting", "place", *CELL_COLUMNS))
     if name == "decision":  # It has few rows and many columns.

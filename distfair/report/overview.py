@@ -66,7 +66,7 @@ def _inputs(run: Run) -> facts.Lines:
         lines.append(
             ("Model", facts.model_origin(record.model) + (f"; test NDCG@100: {', '.join(scores)}" if scores else ""))
         )
-    return [*lines, ("Evaluated", f"{facts.size(record)}, in {sum(record.timings.values()):.1f} s")]
+    return [*lines, ("Evaluated", f"{facts.size(run)}, in {sum(record.timings.values()):.1f} s")]
 
 
 def _decision(run: Run, brief: bool) -> str:
@@ -98,10 +98,10 @@ def _decision(run: Run, brief: bool) -> str:
 def _models(models: Models) -> list[Block]:
     best = models.best()
     said = [f"{models.headline()}.", models.payer_sentence(best) if best else ""]
-    decided = [
-        (words.shortened(name, 16), f"For {row['goal']}: {' '.join(advice.advise(row, run.record)[:2])}")
-        for name, run in models.runs.items()
-        for row in findings.decision_rows(run)[:1]
-    ]
+    decided: facts.Lines = []
+    for name, run in models.runs.items():
+        leading = findings.decision_rows(run)[:1]
+        lines = [f"For {row['goal']}: {' '.join(advice.advise(row, run.record)[:2])}" for row in leading]
+        decided += [(words.shortened(name, 16), line) for line in (*lines, *findings.quota_sentences(run))]
     indent = 2 + max((len(name) for name, _ in decided), default=0)
     return [_wrapped(" ".join(said)), *models.table(), labelled(decided, max(indent, 11))]

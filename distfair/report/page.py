@@ -32,5 +32,5 @@ def write_page(run: Run) -> None:
         sections, data = layout.of(run)
         for figure in layout.figures(sections):
             run.folder.write(f"figures/{figure.name}.svg", svg.to_svg(figure))
-    values: dict[str, Any] = {"record": run.record, "size": facts.size(run.record), "generated": facts.GENERATED}
+    values: dict[str, Any] = {"record": run.record, "size": facts.size(run), "generated": facts.GENERATED}
     run.folder.write(PAGE_FILE, render.Renderer(data).page(sections=sections, **values))

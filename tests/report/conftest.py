@@ -80,7 +80,7 @@ def models(tmp_path_factory):
         "data": shop(users=400)[0],
         "models": {name: {"scores": shop(users=400, blur=blur)[1]} for name, blur in blurs.items()},
         "evaluate": {"rounds": 1, "k": [3, 5], "optimum_users": 0},
-        "sweep": {"rerank": ["none", {"kind": "far", "lambda": 1}]},
+        "sweep": {"rerank": ["none", {"kind": "quota", "floors": {"tier=small": 0.5}}]},
     }
     return distfair.run(job, out=tmp_path_factory.mktemp("models"), **QUIET)
 

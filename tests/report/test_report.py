@@ -48,6 +48,7 @@ def test_the_screen_says_what_to_ship_and_how_concentrated_attention_is(sweep, m
 
     change = models.table("comparison").filter(model="sharper", reranker="none", segment="all", metric="ndcg")["change"]
     assert f"{change.item():+.1%}*" in repr(models) and "<table>" in models._repr_html_()
+    assert flat(repr(models)).count("quota:1 takes tier=small from ") == len(models.record.models)
     assert "Gate FAILED: " in flat(repr(nights[-1]))
 
 
@@ -150,6 +151,14 @@ def test_a_run_that_lacks_something_still_gets_its_page(lacking):
     assert 'id="goal-unfairness"' in page and not re.search(r"\bnan\b|\bNone\b", page + repr(run))
     assert ('id="search"' in page) == (lacking not in ("providers", "exposure"))
     assert ("predicted accuracy" in page) == (lacking == "truth")
+
+
+def test_the_screen_says_how_few_users_accuracy_rests_on():
+    data, scores = shop(users=60)
+    job = {"data": {"truth": data["truth"].head(4 * 25)}, "model": {"scores": scores}, "sweep": {"rerank": ["none"]}}
+    assert "60 users (25 with choices to check)" in repr(
+        distfair.run(job, out="run", set={"evaluate.optimum_users": 0}, **QUIET)
+    )
 
 
 def test_report_restores_a_missing_page_and_rewrites_one_only_when_asked(audit, cli):

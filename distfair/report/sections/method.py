@@ -12,7 +12,7 @@ AUDITED_TABLES = ("summary", "gaps", "providers", "groups")
 
 def section(run: Run) -> Section:
     record = run.record
-    parts: list[Part] = [_pairs("method", "", _method(record))]
+    parts: list[Part] = [_pairs("method", "", _method(run))]
     if record.data.accounts:
         parts.append(_inputs(record))
     if record.data.notes:
@@ -27,10 +27,11 @@ def _pairs(name: str, title: str, lines: facts.Lines) -> Table:
     return Table(name, title, [], [[label, text] for label, text in lines], words=True)
 
 
-def _method(record: Record) -> facts.Lines:
+def _method(run: Run) -> facts.Lines:
+    record = run.record
     rules, data = record.definitions, record.data
     if record.kind == "audit":
-        lists = f"They are from a log of what was shown: {facts.size(record)}. Each user counts equally, however many"
+        lists = f"They are from a log of what was shown: {facts.size(run)}. Each user counts equally, however many"
         lines = [("Lists", f"{lists} lists they saw.")]
     else:
         pool = "all items" if rules.candidates == "all" else f"the model's {rules.candidates:,} best items"

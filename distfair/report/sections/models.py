@@ -126,5 +126,7 @@ def _advice(models: Models) -> Table | None:
         for name, run in models.runs.items()
         for row in findings.decision_rows(run)
     ]
+    for name, run in models.runs.items():
+        rows += [[Entry(name, "quota"), sentence] for sentence in findings.quota_sentences(run)]
     note = "Each model's own report lets you move the budget, and says what each policy does."
     return Table("advice", "", ["Model and goal", "Advice"], rows, note, words=True) if rows else None
