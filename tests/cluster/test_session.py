@@ -238,7 +238,7 @@ def test_many_faults_together_lose_no_task_and_count_none_twice(seed, monkeypatc
     chance = random.Random(seed)
     for task in chance.sample(range(300), 12):
         Path(f"{chance.choice(['raise', 'crash', 'dawdle', 'hang', 'freeze'])}-{task}").touch()
-    with session_for(Cluster(workers=3, device="cpu", wait_seconds=5)) as session:
+    with session_for(Cluster(workers=3, device="cpu", wait_seconds=1)) as session:
         assert_each_counted_once(list(session.map(Counting(".", 0.01), range(300))), range(300))
     assert len(list(Path().glob("took-*"))) == 12
 

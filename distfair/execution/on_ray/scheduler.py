@@ -22,7 +22,7 @@ from distfair.execution.on_ray.backlog import Backlog, affinity_key
 from distfair.execution.on_ray.events import Events
 from distfair.execution.on_ray.pool import Pool
 from distfair.execution.on_ray.reach import Probes
-from distfair.execution.on_ray.retries import TRIES, Retries
+from distfair.execution.on_ray.retries import Retries
 from distfair.execution.on_ray.stage_workers import Call, StageWorker, StageWorkers, cause_on_ray, error_of
 from distfair.execution.stage import Stage
 from distfair.job.cluster import Cluster
@@ -214,27 +214,24 @@ class Scheduler:
         self._dispatch(member)
 
     def _repeat_slow_calls(self) -> None:
-        now, members = time.monotonic(), list(self.workers.open.values())
+        members = list(self.workers.open.values())
         slow = max(SLOW * statistics.median(self.call_seconds), LEAST_SLOW_SECONDS) if self.call_seconds else None
+        overdue = [(member, call) for member in members for call in member.overdue(slow or self.cluster.wait_seconds)]
         idle = [member for member in members if not member.unanswered]
-        for member in members:
-            for call in member.unanswered:
-                # Each further copy waits twice as long.
-                is_due = now - call.began > (slow or self.cluster.wait_seconds) * 2**call.copies
-                if idle and is_due and _may_copy(call) and (idle[-1].is_self_reliant or len(call.numbers) == 1):
-                    call.copies += 1
-                    self._send(idle.pop(), Call(call.numbers, (member, call)))
-                    self._collect(member)  # So that little is lost if the copy wins.
-        if members and not idle:
+        if members and not idle and (overdue or len(self.backlog)):
             self._add_spare_if_stuck(members, max(slow or 0, self.cluster.wait_seconds))
+        for member, call in overdue:
+            if idle and (idle[-1].is_self_reliant or len(call.numbers) == 1):
+                call.copies += 1
+                self._send(idle.pop(), Call(call.numbers, (member, call)))
+                self._collect(member)  # So that little is lost if the copy wins.
 
     def _add_spare_if_stuck(self, members: list[StageWorker], seconds: float) -> None:
         """A stuck worker cannot be told from a slow one, so none is ended before another has done its work."""
         if any(time.monotonic() - member.unanswered[0].began < seconds for member in members):
             return
-        has_work = len(self.backlog) or any(_may_copy(call) for member in members for call in member.unanswered)
         # Until a task has finished, they may all be that long.
-        if has_work and (self.call_seconds or not self.workers.spares) and self.workers.add_spare(members[0]):
+        if (self.call_seconds or not self.workers.spares) and self.workers.add_spare(members[0]):
             task = self._describe(members[0].unanswered[0].numbers[0])
             console.note(f"Starting a spare worker, as {task} has run for over {seconds:.0f} s.")
 
@@ -276,7 +273,3 @@ class Scheduler:
 
     def _unfinished(self, numbers: list[int]) -> list[int]:
         return [number for number in numbers if not self.finished[number]]
-
-
-def _may_copy(call: Call) -> bool:
-    return not call.original and call.copies < TRIES - 1

@@ -25,6 +25,9 @@ from distfair.execution.stage import Stage
 from distfair.job.cluster import Cluster
 from distfair.storage.redaction import redact
 
+# An embedded worker waits for no node. It can only be slow to start.
+EMBEDDED_START_SECONDS = 600
+
 
 @dataclass(eq=False)
 class Call:
@@ -54,8 +57,13 @@ class StageWorker:
 
     @property
     def unanswered(self) -> list[Call]:
-        """The calls that it is working on."""
-        return [*self.calls[: self.threads], *filter(None, [self.collecting])]
+        return [*self.calls, *filter(None, [self.collecting])]
+
+    def overdue(self, seconds: float) -> list[Call]:
+        """The calls that another worker should repeat. Each further copy waits twice as long."""
+        own = [call for call in self.calls if not call.original][: self.threads]
+        calls = [*own, *filter(None, [self.collecting])]
+        return [call for call in calls if time.monotonic() - call.began > seconds * 2**call.copies]
 
     @property
     def is_self_reliant(self) -> bool:
@@ -96,11 +104,12 @@ class StageWorkers:
                     self._add(worker)
         elif not self.open:
             raise RunError(f"no worker could start: {self.last_cause}")
+        seconds = max(self.cluster.wait_seconds, EMBEDDED_START_SECONDS * self.pool.is_embedded)
         if any(member.node for member in self.members.values()):
             self.last_had_worker = time.monotonic()
-        elif time.monotonic() - self.last_had_worker > self.cluster.wait_seconds:
+        elif time.monotonic() - self.last_had_worker > seconds:
             raise RunError(
-                f"no worker got {'a GPU' if self.on_gpus else 'a CPU core'} within {self.cluster.wait_seconds:g} s."
+                f"no worker got {'a GPU' if self.on_gpus else 'a CPU core'} within {seconds:g} s."
                 " Add nodes to the cluster, or change cluster.device or cluster.wait_seconds."
             )
 
