@@ -29,7 +29,7 @@ from distfair.pipeline.preparing import Prepared, prepared_for
 from distfair.pipeline.training import train
 from distfair.planning.cost import Estimate, check_limits, shard_users
 from distfair.planning.plan import code_digest, make_plan
-from distfair.prices.fitting import Fitted, fit_prices
+from distfair.prices.fitting import Fitted, check_groups, fit_prices
 from distfair.statistics.segments import Segments
 from distfair.storage.digests import digest
 
@@ -102,9 +102,11 @@ def evaluations_of(
     with prepared_for(job, session, runs, call or Call(), cells) as prepared:
         seconds = round((time.perf_counter() - start) / len(prepared), 3)
         for each in prepared.values():
-            if each.model is None:  # So that a job that is too large is refused before any training.
+            if each.model is None:  # So that a job that is too large, or names no real group, is refused before any training.
                 check_memory(each.job.model, each.traits)
-                estimate_of(each, session.cluster, stand_in_plan(each, cells))
+                plan = stand_in_plan(each, cells)
+                estimate_of(each, session.cluster, plan)
+                check_groups(plan.unfitted().values(), each.dataset.ownership.groups)
         yield {name: _evaluation(each, session, cells, {"read": seconds}) for name, each in prepared.items()}
 
 

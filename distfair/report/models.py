@@ -1,5 +1,6 @@
 """Several models on the same users: which is best, in sentences and tables that the terminal and the page share."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,7 @@ from distfair.display.formats import TextTable, percent
 from distfair.report import words
 from distfair.runs.run import Run, is_cell
 from distfair.statistics.advice import accuracy_name, who
+from distfair.statistics.empty_lists import empty_lists
 from distfair.statistics.significance import SIGNIFICANT
 
 LEADING = ("recall", "provider_gini", "top_provider_share", "catalog_coverage", "popularity")
@@ -32,6 +34,7 @@ class Models:
         rows = run.table("comparison").filter(is_cell(BASELINE), pl.col("mean").is_not_null()).iter_rows(named=True)
         self.rows = {(row["model"], row["segment"], row["metric"]): row for row in rows}
         self.metrics = words.in_order(list(dict.fromkeys(key[2] for key in self.rows)))
+        self.empty = {name: empty_lists(self.first, self.runs[name]) for name in self.names[1:]}
 
     def best(self) -> str | None:
         """The most accurate of those that clearly beat the first."""
@@ -44,6 +47,9 @@ class Models:
             return "Without what users went on to choose, the models' accuracy cannot be compared"
         if not (best := self.best()):
             return f"No other model is clearly more accurate than {self.names[0]}"
+        empty = self.empty[best]
+        if empty and empty.shares[0] > empty.shares[1] and not empty.among_others["change_low"] > 0:
+            return f"{best} beats {self.names[0]} only through users whom {self.names[0]} has no list for"
         return f"{best} is {self.rows[best, 'all', 'ndcg']['change']:.1%} more accurate than {self.names[0]}"
 
     def accuracy_sentence(self, name: str) -> str:
@@ -55,7 +61,19 @@ class Models:
         if row["change_low"] is None:
             return f"{verdict}: {percent(row['change'])}."
         interval = f"{percent(row['change_low'])} and {percent(row['change_high'])}"
-        return f"{verdict}: {percent(row['change'])}, very likely between {interval}."
+        said = f"{verdict}: {percent(row['change'])}, very likely between {interval}."
+        return f"{said} {self.empty_lists_sentence(name)}".strip()
+
+    def empty_lists_sentence(self, name: str) -> str:
+        if not (empty := self.empty.get(name)):
+            return ""
+        shares = zip((self.names[0], name), empty.shares, strict=True)
+        lacking = " and ".join(f"{model} has no list for {share:.0%}" for model, share in shares if share)
+        said = f"Of the users with truth, {lacking}."
+        change, low, high = (empty.among_others[key] for key in ("change", "change_low", "change_high"))
+        if math.isnan(low):
+            return said
+        return f"{said} Among the others, {name} changes accuracy by {percent(change)} ({percent(low)} to {percent(high)})."
 
     def payer_sentence(self, name: str) -> str:
         """The group of users that clearly loses most by a switch to this model."""

@@ -54,3 +54,14 @@ def test_what_needs_one_model_says_so(project, cli):
         distfair.run({"data": project.data, "models": {"../up": {"kind": "popularity"}}})
     with pytest.raises(distfair.InputError, match="one model"):
         distfair.recommend({"data": project.data, "models": {"a": {"kind": "popularity"}}}, "none")
+
+
+def test_a_win_that_comes_only_from_users_without_a_list_is_told_as_such(review, project, cli):
+    job, _ = review
+    scores = job["models"]["production"]["scores"]
+    some = scores.filter(pl.col("user").is_in(scores["user"].unique().sort()[::4].implode()))
+    models = {"production": {"scores": some}, "popular": {"kind": "popularity"}}
+    result = distfair.run(job | {"models": models}, set={"data.unlisted": "miss"})
+    said = " ".join(cli("report", result.folder).stdout.split())
+    assert "popular beats production only through users whom production has no list for" in said
+    assert "production has no list for 75%. Among the others, popular changes accuracy by +0.0%" in said
