@@ -58,6 +58,7 @@ def _open(config: EmbeddingsConfig, side: str) -> Table:
         return open_table(config, f"{side}_embeddings")
     table = open_table(Source(path=_as_frame(config, side)), f"{side}_embeddings")
     table.label = redact(config.path) if isinstance(config.path, str) else f"the {side} embeddings"
+    table.notes = []  # They would speak of the columns that were made here.
     return table
 
 

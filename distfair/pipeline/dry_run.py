@@ -13,6 +13,7 @@ from distfair.models.model import check_memory
 from distfair.pipeline.checks import check_output
 from distfair.pipeline.evaluation import estimate_of, stand_in_plan
 from distfair.pipeline.preparing import Prepared, prepared_for
+from distfair.prices.fitting import check_groups
 from distfair.storage.folder import Folder
 
 
@@ -38,6 +39,7 @@ def _lines(name: str, prepared: Prepared) -> list[tuple[str, str]]:
         )
     plan = stand_in_plan(prepared)
     seconds, disk, memory = estimate_of(prepared, job.cluster, plan)
+    check_groups(plan.unfitted().values(), data.ownership.groups)
     time = f"{seconds / 3600:,.1f} core-hours" if seconds > 3600 else f"{max(seconds, 1):,.0f} core-seconds"
     cells = f"{'about ' * bool(plan.automatic)}{len(plan.cells):,} cells"
     return [

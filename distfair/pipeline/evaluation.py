@@ -102,7 +102,9 @@ def evaluations_of(
     with prepared_for(job, session, runs, call or Call(), cells) as prepared:
         seconds = round((time.perf_counter() - start) / len(prepared), 3)
         for each in prepared.values():
-            if each.model is None:  # So that a job that is too large, or names no real group, is refused before any training.
+            if (
+                each.model is None
+            ):  # So that a job that is too large, or names no real group, is refused before any training.
                 check_memory(each.job.model, each.traits)
                 plan = stand_in_plan(each, cells)
                 estimate_of(each, session.cluster, plan)

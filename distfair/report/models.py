@@ -73,7 +73,8 @@ class Models:
         change, low, high = (empty.among_others[key] for key in ("change", "change_low", "change_high"))
         if math.isnan(low):
             return said
-        return f"{said} Among the others, {name} changes accuracy by {percent(change)} ({percent(low)} to {percent(high)})."
+        figures = f"{percent(change)} ({percent(low)} to {percent(high)})"
+        return f"{said} Among the others, {name} changes accuracy by {figures}."
 
     def payer_sentence(self, name: str) -> str:
         """The group of users that clearly loses most by a switch to this model."""

@@ -25,7 +25,9 @@ def empty_lists(base: Run, new: Run) -> EmptyLists | None:
         return None
     shared = SharedUsers(base, new, ["all"])
     ndcg, of_a_list = (
-        np.stack([each.values(metric, [BASELINE])[rows, 0] for each, rows in zip(shared.samples, shared.rows, strict=True)])
+        np.stack(
+            [each.values(metric, [BASELINE])[rows, 0] for each, rows in zip(shared.samples, shared.rows, strict=True)]
+        )
         for metric in ("ndcg", OF_A_LIST)
     )
     with_truth = ~np.isnan(ndcg).any(0)
@@ -34,7 +36,9 @@ def empty_lists(base: Run, new: Run) -> EmptyLists | None:
         return None
     others = ndcg[:, ~is_empty.any(0)]
     users = others.shape[1]
-    means, moments = (others.mean(1), np.cov(others) / users) if users > 1 else (np.full(2, np.nan), np.full((2, 2), np.nan))
+    means, moments = (
+        (others.mean(1), np.cov(others) / users) if users > 1 else (np.full(2, np.nan), np.full((2, 2), np.nan))
+    )
     difference = Difference(means[0], means[1], moments[0, 0], moments[1, 1], moments[0, 1], np.array(users - 1))
     first, second = is_empty.mean(1)
     return EmptyLists((first, second), {name: float(value) for name, value in difference.relative().items()})
