@@ -87,9 +87,10 @@ def _groups(run: Run) -> Finding | None:
     """The group that is most short of its demand, if the shortfall is beyond chance."""
     if not run.has("groups"):
         return None
-    groups = run.table("groups").filter(is_cell(BASELINE), pl.col("providers") > 0).drop_nulls("ratio_high")
+    every = run.table("groups").filter(is_cell(BASELINE), pl.col("providers") > 0)
+    groups = every.drop_nulls("ratio_high")
     if groups.is_empty():
-        return None
+        return _against_the_catalogue(every)
     # Of many groups, one would seem short by chance, so the intervals are widened by Bonferroni's rule.
     wider = ndtri(SIGNIFICANT / 2 / len(groups)) / ndtri(SIGNIFICANT / 2)
     highest = pl.col("ratio") + wider * (pl.col("ratio_high") - pl.col("ratio"))
@@ -104,6 +105,16 @@ def _groups(run: Run) -> Finding | None:
     row = short.row(0, named=True)
     who, demand = words.shortened(row["group"]), words.share(row["demand"])
     rest = f"of attention goes to providers with {who}, who have {demand} of users' choices."
+    return Finding("Groups", words.share(row["exposure"]), rest)
+
+
+def _against_the_catalogue(groups: pl.DataFrame) -> Finding | None:
+    """Without truth there is no demand, so the group that is most short of its share of the items."""
+    if groups.is_empty():
+        return None
+    row = groups.sort(pl.col("exposure") - pl.col("catalogue"), "group").row(0, named=True)
+    who, items = words.shortened(row["group"]), words.share(row["catalogue"])
+    rest = f"of attention goes to providers with {who}, who have {items} of the items."
     return Finding("Groups", words.share(row["exposure"]), rest)
 
 
@@ -149,6 +160,9 @@ def quota_sentences(run: Run) -> list[str]:
     said = []
     for bounds in full_quotas(run).partition_by("reranker")[:MOST_QUOTAS]:
         first, met = bounds.row(0, named=True), bounds["met"].sum()
+        if met == len(bounds) and (bounds["exposure"] == bounds["before"]).all():
+            said.append(f"{cell_of(first)} changes nothing: the unchanged lists already meet it.")
+            continue
         if len(bounds) == 1:
             before, after = words.share(first["before"]), words.share(first["exposure"])
             result = f"takes {words.shortened(first['group'])} from {before} to {after} of attention, "

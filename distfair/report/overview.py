@@ -97,7 +97,10 @@ def _decision(run: Run, brief: bool) -> str:
 
 def _models(models: Models) -> list[Block]:
     best = models.best()
-    said = [f"{models.headline()}.", models.payer_sentence(best) if best else ""]
+    # A model without lists for some users seems worse than it is for the others.
+    explained = [best] if best and models.empty[best] else [name for name, empty in models.empty.items() if empty]
+    said = [f"{models.headline()}.", *map(models.empty_lists_sentence, explained[:MOST_NOTES])]
+    said += [models.payer_sentence(best)] if best else []
     decided: facts.Lines = []
     for name, run in models.runs.items():
         leading = findings.decision_rows(run)[:1]

@@ -99,3 +99,10 @@ def test_lists_for_a_sample_of_users_make_the_caller_choose():
     assert means == pytest.approx([1, 1 / 6])
     with pytest.raises(distfair.InputError, match=r"data\.unlisted to skip"):
         distfair.run({"data": {"truth": truth}, "model": {"scores": scores}}, track=False)
+
+
+def test_without_truth_groups_are_set_against_the_catalogue():
+    log = pl.DataFrame({"user": [1, 1, 2, 2], "item": ["a", "b", "b", "a"], "position": [1, 2, 1, 2]})
+    brands = pl.DataFrame({"item": list("abcd"), "brand": list("xxyz"), "tier": ["large", "large", "small", "small"]})
+    audit = distfair.audit(log, providers={"path": brands, "groups": ["tier"]}, track=False)
+    assert "providers with tier=small, who have 50.0% of the items" in " ".join(repr(audit).split())

@@ -184,3 +184,15 @@ def test_tiny_markets_and_short_equal_scores_are_fitted(users, providers):
 def test_bad_options_are_refused(setting, words):
     with pytest.raises(distfair.InputError, match=words):
         distfair.run(Market(users=20).job(setting), out="run")
+
+
+def test_a_quota_that_is_already_met_says_so():
+    result = distfair.run(Market().job({"kind": "quota", "floors": {"tier=large": 0.1}}))
+    assert "quota:1 changes nothing: the unchanged lists already meet it." in repr(result)
+
+
+def test_an_unknown_group_is_refused_before_training(tmp_path):
+    job = Market().job({"kind": "quota", "floors": {"tier=tiny": 0.1}}, model={"kind": "item-knn"})
+    with pytest.raises(distfair.InputError, match="'tier=tiny' is unknown"):
+        distfair.run(job | {"runs": str(tmp_path)})
+    assert not list(tmp_path.glob("models/*"))
