@@ -38,5 +38,5 @@ def with_id_types(frame: pl.DataFrame, types: Mapping[str, pl.DataType]) -> pl.D
         if kind.is_numeric() or kind in (pl.Categorical, pl.Enum):
             typed = frame[name].cast(kind, strict=False)
             same = not typed.has_nulls() and (not kind.is_integer() or typed.cast(pl.String).equals(frame[name]))
-            frame = frame.with_columns(typed) if same else frame
+            frame = frame.clone().replace_column(frame.get_column_index(name), typed) if same else frame
     return frame

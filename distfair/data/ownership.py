@@ -8,7 +8,7 @@ import polars as pl
 from distfair.compute.hashing import keys_of
 from distfair.compute.sparse import CSR
 from distfair.data.user_attributes import named_columns
-from distfair.data.vocabulary import KeyIndex
+from distfair.data.vocabulary import KeyIndex, numbered
 from distfair.errors import InputError
 from distfair.job import limits
 from distfair.reading.counts import RowCounts
@@ -53,17 +53,17 @@ class ProviderTable:
     def read(cls, table: Table, groups: list[str], seed: int) -> "ProviderTable":
         counts = RowCounts(role="providers", source=table.label)
         rows = _distinct_rows(table, counts)
-        items, names = (
-            rows["item"].alias("id").unique().sort(),
-            rows["provider"].explode(empty_as_null=False).unique().sort(),
-        )
-        rows = rows.with_columns(pl.col("item").rank("dense") - 1)
-        pairs = rows.explode("provider", empty_as_null=False).with_columns(pl.col("provider").rank("dense") - 1)
-        item, provider = pairs.select("item", "provider").unique().cast(pl.Int64).to_numpy().T
-        owners = CSR.from_pairs(item, provider, None, (len(items) + 1, len(names)))
-        whole = Ownership(names, owners, _weights(pairs, names, table), _groups(pairs, groups, len(names), table))
-        index = KeyIndex.of_items(items, seed)
-        return cls(table.label, table.notes, counts, items, index, np.bincount(rows["item"].to_numpy()), whole)
+        lists = rows["provider"].to_arrow()
+        (items, item), (names, provider) = numbered(rows["item"].to_arrow()), numbered(lists.flatten())
+        row = lists.value_parent_indices().to_numpy()
+        pairs = np.divmod(np.unique(item[row].astype(np.int64) * len(names) + provider), len(names))
+        whole = Ownership(names.alias("provider"), CSR.from_pairs(*pairs, None, (len(items) + 1, len(names))))
+        if groups or "weight" in table.columns:
+            each = rows[row].with_columns(provider=provider)
+            whole = replace(
+                whole, weights=_weights(each, names, table), groups=_groups(each, groups, len(names), table)
+            )
+        return cls(table.label, table.notes, counts, items, KeyIndex.of_items(items, seed), np.bincount(item), whole)
 
     def ownership(self, catalogue: KeyIndex, all_providers: bool) -> tuple[Ownership, RowCounts]:
         """Unless all are wanted, only the providers that own an item of the catalogue count."""
@@ -82,7 +82,8 @@ class ProviderTable:
 
 def _distinct_rows(table: Table, counts: RowCounts) -> pl.DataFrame:
     rows = table.frame(counts)
-    named = rows.filter(pl.col("provider").list.len() > 0)
+    is_named = rows["provider"].to_arrow().value_lengths().to_numpy() > 0
+    named = rows if is_named.all() else rows.filter(is_named)
     distinct = named.unique() if named["item"].n_unique() < len(named) else named
     counts.drop("with no provider", len(rows) - len(named))
     counts.drop("repeating a row", len(named) - len(distinct))

@@ -14,6 +14,7 @@ import polars as pl
 
 from distfair.data.pieces import Contents, PieceSorter
 from distfair.data.store import Arrays, Block, Layout
+from distfair.data.vocabulary import union
 from distfair.data.workspace import Workspace, mark_used
 from distfair.errors import InputError
 from distfair.execution.stage import Stage, WorkerContext
@@ -143,7 +144,7 @@ def _sorted(
     stage = _SortPieces(table, sorter, folder)
     results = workspace.map(stage, range(len(table.pieces)), SECONDS_PER_BYTE * max(table.size, 1))
     blocks, contents = reduce(stage.combine, results)
-    contents.items = contents.items.sort()
+    contents.items = union([contents.items])
     if len(table.pieces) > 1:  # Pieces finish in any order.
         contents.counts.dropped = dict(sorted(contents.counts.dropped.items(), reverse=True))
     return [block for _, block in sorted(blocks.items())], contents

@@ -5,16 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from distfair.compute.hashing import keys_of
 from distfair.compute.kernels import cpu_loop
 from distfair.errors import RunError
 
+# Arrow works on the calling thread. Polars hands each step to its pool, which costs more than a few ids do.
+
 
 def union(parts: Iterable[pl.Series]) -> pl.Series:
     """Sorted, so that the order of rows leaves no trace."""
-    filled = [part.alias("id") for part in parts if len(part)]
-    return pl.concat(filled or [pl.Series("id", dtype=pl.String)]).unique().sort()
+    distinct = pa.chunked_array([part.to_arrow() for part in parts if len(part)], pa.large_string()).unique()
+    return pl.Series("id", distinct.sort())
+
+
+def numbered(texts: pa.Array) -> tuple[pl.Series, np.ndarray]:
+    """The distinct texts, sorted, and the place of each text among them."""
+    distinct = texts.unique().sort()
+    return pl.Series("id", distinct), pc.index_in(texts, distinct).to_numpy()
 
 
 @dataclass(frozen=True)

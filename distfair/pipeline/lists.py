@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distfair.cells import Cell
@@ -52,10 +53,10 @@ class _MakeLists(ShardStage[Any]):
         super().__init__(evaluation, min(evaluation.shard_users, max(SHARD_ROWS // (plan.rounds * plan.k), 1)))
         self.cell, self.folder, self.spellings = cell, folder, evaluation.dataset.spellings
         self.score_type = np.float64 if evaluation.dataset.rescaled else np.float32
-        self.items = self._as_written(evaluation.dataset.items, "item")
+        self.items = self._as_written(evaluation.dataset.items.to_arrow(), "item")
 
-    def _as_written(self, ids: pl.Series, field: str) -> pl.Series:
-        return ids.replace(self.spellings[field]) if field in self.spellings else ids
+    def _as_written(self, ids: Any, field: str) -> pa.Array:
+        return pl.Series(ids).replace(self.spellings[field]).to_arrow() if field in self.spellings else ids
 
     def writes(self) -> list[str]:
         return [self.folder.absolute] if self.folder else []
@@ -70,10 +71,10 @@ class _MakeLists(ShardStage[Any]):
         )
         order = np.argsort((user * self.plan.rounds + turn) * self.plan.k + rank, kind="stable")
         columns = {
-            "user": self._as_written(pl.Series(loaded.ids), "user").gather(user[order]),
+            "user": pl.Series(self._as_written(loaded.ids, "user").take(user[order])),
             "round": (turn[order] + 1).astype(np.int32),
             "rank": (rank[order] + 1).astype(np.int32),
-            "item": self.items.gather(item[order]),
+            "item": pl.Series(self.items.take(item[order])),
             "score": score[order].astype(self.score_type),
         }
         return pl.DataFrame(columns)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from distfair.errors import InputError
 from distfair.reading import arrays, cells, numbers, times
@@ -119,9 +120,13 @@ class Cleaner:
     def _providers(self, values: pa.Array) -> pl.Series:
         is_list = arrays.is_list(values.type)
         ids = encode(arrays.simplified(values.flatten()) if is_list else values, self._where("provider"), names=True)
-        names = ids._replace(values=ids.values.str.replace(r"^(\d+)\.0+$", "$1")).text().to_arrow()
+        names = ids.as_arrow()
+        if pc.any(pc.match_substring(names, ".0")).as_py():
+            names = pc.replace_substring_regex(names, r"^(\d+)\.0+$", r"\1")
         offsets = np.append(0, np.cumsum(arrays.lengths(values))) if is_list else np.arange(len(values) + 1)
-        return pl.Series("provider", pa.LargeListArray.from_arrays(pa.array(offsets), names)).list.drop_nulls()
+        if names.null_count:
+            offsets, names = np.append(0, np.cumsum(ids.codes >= 0))[offsets], names.drop_null()
+        return pl.Series("provider", pa.LargeListArray.from_arrays(pa.array(offsets), names))
 
     def _vectors(self, batch: Batch, lists: pa.Array | None, dimensions: list[pa.Array]) -> np.ndarray:
         where = self._where("vector")

@@ -25,7 +25,10 @@ class Ids(NamedTuple):
     spellings: pl.Series | None = None  # the source's own text for each value, if any is in another Unicode form
 
     def text(self) -> pl.Series:
-        return self.values.gather(pl.Series(self.codes).set(pl.Series(self.codes < 0), None))
+        return pl.Series(self.as_arrow())
+
+    def as_arrow(self) -> pa.Array:
+        return self.values.to_arrow().take(pa.array(self.codes, mask=self.codes < 0))
 
     def of_rows(self, rows: np.ndarray) -> "Ids":
         """With only the values that these rows use."""

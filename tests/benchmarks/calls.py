@@ -1,10 +1,14 @@
-"""The Python calls that most users make first, each beside what they would otherwise do."""
+"""What most users do first with their own scores: evaluate them, re-rank them, and run the default sweep."""
+
+import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import distfair
-from tests.benchmarks import exports
+from tests.benchmarks import commands, exports
 from tests.benchmarks.engine import timed
 
 K = 10
@@ -23,7 +27,7 @@ def ndcg_by_distfair(scores, truth):
     return distfair.evaluate(scores, truth=truth, k=K).summary.filter(metric="ndcg", segment="all")["mean"].item()
 
 
-def evaluate(users=150_000, turns=5):
+def evaluate(users=150_000, turns=9):
     tables = exports.tables(users, 100)
     ndcg_by_distfair(tables["scores"][:100_000], tables["truth"][:1000])
     for order, scores in [
@@ -51,6 +55,16 @@ def rerank():
         print(f"rerank, one user, providers of {what}: {1000 * np.median(times):.1f} ms")
 
 
+def default_sweep(users=100_000):
+    with tempfile.TemporaryDirectory() as folder:
+        exports.write(Path(folder), users, 100)
+        data = {"truth": "truth", "history": "history", "providers": "brands.parquet"}
+        Path(folder, "job.yaml").write_text(json.dumps({"data": data, "model": {"scores": "scores"}}))
+        spent, timings = commands.run(folder, "job.yaml")
+    print(f"the default sweep of {users:,} users' scores, as a command: {spent.seconds:.0f} s; {timings}")
+
+
 def main(_):
     evaluate()
     rerank()
+    default_sweep()
