@@ -72,9 +72,12 @@ def main(device):
         seconds = np.median([run(folder, *small)[0].seconds for _ in range(5)])
         print(f"sweep, 100 users, --workers 0 --no-track {seconds:.1f} s")
 
-        ours = np.median([run(folder, "sweep.yaml")[0].seconds for _ in range(3)])
         theirs, _ = timed(Baseline(workload, workload.setup("sweep").plan, device).evaluate, 10_000)
-        print(f"sweep, 10,000 users, by default {ours:.1f} s; baseline {theirs:.0f} s: {theirs / ours:.1f}x")
+        for workers in ("auto", 2):
+            ours = np.median([run(folder, "sweep.yaml", "--workers", workers)[0].seconds for _ in range(3)])
+            print(
+                f"sweep, 10,000 users, workers {workers}: {ours:.1f} s; baseline {theirs:.0f} s: {theirs / ours:.1f}x"
+            )
 
         one, two = np.median([[steady_seconds(folder, workers) for workers in (1, 2)] for _ in range(5)], 0)
         print(f"each further user {one * 1e6:.0f} µs on one actor, {two * 1e6:.0f} on two: {one / two:.2f}x")
