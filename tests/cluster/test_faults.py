@@ -124,7 +124,7 @@ def test_two_copies_of_every_task(project, finished, place, monkeypatch):
 def test_ray_job_submit(project, finished):
     job = project.job_file(evaluate={"optimum_users": 8}, cluster={"workers": "auto"})
     # `ray start` runs the dashboard, which must have no network to talk to.
-    script = f"""mount -t tmpfs none /mnt
+    script = f"""mount -t tmpfs none /mnt; export TMPDIR=/mnt
         ray start --head --num-cpus 1 --object-store-memory 200000000 --temp-dir /mnt --disable-usage-stats
         ray job submit --address http://127.0.0.1:8265 -- distfair run {job} --out {Path.cwd()}/run"""
     settings = environment(
