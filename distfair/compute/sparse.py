@@ -21,7 +21,7 @@ class CSR:
         """From distinct (row, column) pairs in any order. Values are 1 unless given."""
         order = np.argsort(np.asarray(rows, np.int64) * shape[1] + np.asarray(columns, np.int64))
         values = np.ones(len(order), np.float32) if values is None else np.asarray(values, np.float32)[order]
-        starts = _starts(np.bincount(np.asarray(rows, np.int64), minlength=shape[0]))
+        starts = starts_of(np.bincount(np.asarray(rows, np.int64), minlength=shape[0]))
         return cls(starts, np.asarray(columns, np.int32)[order], values, shape[1])
 
     @classmethod
@@ -38,16 +38,11 @@ class CSR:
 
     def keep(self, entries: np.ndarray) -> "CSR":
         """With only the entries that a mask marks."""
-        return CSR(_starts(entries)[self.starts], self.columns[entries], self.values[entries], self.width)
+        return CSR(starts_of(entries)[self.starts], self.columns[entries], self.values[entries], self.width)
 
     def first_columns(self, width: int) -> "CSR":
         """Without the columns from `width` on."""
         return self if width == self.width else replace(self.keep(self.columns < width), width=width)
-
-    def also_in(self, other: "CSR") -> np.ndarray:
-        """Marks the entries that `other`, of the same shape, has too."""
-        ours, theirs = (rows.row_of_entry * np.int64(self.width) + rows.columns for rows in (self, other))
-        return np.append(theirs, -1)[np.searchsorted(theirs, ours)] == ours
 
     @property
     def sizes(self) -> np.ndarray:
@@ -64,9 +59,11 @@ def entries_of(starts: np.ndarray, rows: slice | np.ndarray) -> tuple[np.ndarray
         first, last, _ = rows.indices(len(starts) - 1)
         return starts[first : last + 1] - starts[first], slice(starts[first], starts[last])
     sizes = starts[rows + 1] - starts[rows]
-    own = _starts(sizes)
+    own = starts_of(sizes)
     return own, np.arange(own[-1]) + np.repeat(starts[rows] - own[:-1], sizes)
 
 
-def _starts(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts

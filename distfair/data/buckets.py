@@ -9,9 +9,10 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
+from distfair.compute.sparse import starts_of
 from distfair.data.prepared import PreparedTable
 from distfair.data.store import ALL_KEYS, Block
-from distfair.data.user_rows import UserRows, concatenate, starts_of
+from distfair.data.user_rows import UserRows, concatenate
 from distfair.data.workspace import Workspace
 from distfair.execution.stage import Result, Stage, WorkerContext
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distfair.compute.sparse import CSR
+from distfair.compute.sparse import CSR, starts_of
 from distfair.data import masks, pairs, precision
 from distfair.data.positions import in_list_order, positions_of
 from distfair.data.prepared import PreparedTable
 from distfair.data.splitting import Dropped
-from distfair.data.user_rows import UserRows, starts_of
+from distfair.data.user_rows import UserRows
 from distfair.data.vocabulary import KeyIndex
 from distfair.errors import InputError
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from distfair.compute.kernels import cpu_loop
-from distfair.data.user_rows import starts_of
+from distfair.compute.sparse import starts_of
 
 GLANCE_ROWS = 256
 

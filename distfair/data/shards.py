@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from distfair.compute.sparse import starts_of
 from distfair.data.served import given_lists
 from distfair.data.store import Arrays, Block
-from distfair.data.user_rows import concatenate, starts_of
+from distfair.data.user_rows import concatenate
 from distfair.engine.inputs import Shard
 
 

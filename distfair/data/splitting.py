@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from distfair.compute.hashing import keys_of
-from distfair.compute.sparse import CSR
+from distfair.compute.sparse import CSR, starts_of
 from distfair.data.buckets import Bucket
 from distfair.data.pairs import matrix_of
-from distfair.data.user_rows import UserRows, concatenate, starts_of
+from distfair.data.user_rows import UserRows, concatenate
 from distfair.data.vocabulary import KeyIndex
 from distfair.splits import by_time, by_users
 from distfair.splits.by_users import DROPPED, TEST, TRAINING, Bounds

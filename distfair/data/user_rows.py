@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from distfair.compute.hashing import text_buffers
 from distfair.compute.kernels import cpu_loop
-from distfair.compute.sparse import CSR
+from distfair.compute.sparse import CSR, entries_of, starts_of
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,8 @@ class UserRows:
     def __getitem__(self, users: slice | np.ndarray) -> "UserRows":
         """Consecutive users, as views; or the users that an array of indices names, as a copy."""
         if isinstance(users, slice):
-            starts = self.starts[users.start : users.stop + 1]
-            rows = slice(starts[0], starts[-1])
-            return UserRows(starts - starts[0], {name: column[rows] for name, column in self.columns.items()})
+            starts, rows = entries_of(self.starts, users)
+            return UserRows(starts, {name: column[rows] for name, column in self.columns.items()})
         starts = starts_of(self.sizes[users])
         return UserRows(
             starts, {name: _spans(column, self.starts[users], starts) for name, column in self.columns.items()}
@@ -67,12 +66,6 @@ class UserRows:
     def text(self) -> pa.LargeStringArray:
         buffers = (pa.py_buffer(np.ascontiguousarray(part)) for part in (self.starts, self.columns["byte"]))
         return pa.LargeStringArray.from_buffers(len(self), *buffers)
-
-
-def starts_of(sizes: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
 
 
 def concatenate(parts: Sequence[Any]) -> Any:

@@ -65,7 +65,7 @@ class _TaskThreads:
 
     def __init__(self, stage: Stage, compute: Callable[[Any], Any], tasks: Sequence, count: int) -> None:
         self.stage, self.compute, self.tasks = stage, compute, tasks
-        self.todo = queue.SimpleQueue[int | None]()
+        self.pending = queue.SimpleQueue[int | None]()
         self.finished = queue.SimpleQueue[tuple[int, Any, BaseException | None]]()
         self.stopped = False
         self.threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
@@ -75,13 +75,13 @@ class _TaskThreads:
         ahead = 2 * len(self.threads)
         try:
             for number in range(min(ahead, len(self.tasks))):
-                self.todo.put(number)
+                self.pending.put(number)
             for thread in self.threads:
                 thread.start()
             for following in range(ahead, ahead + len(self.tasks)):
                 task, result = self._next_result()
                 if following < len(self.tasks):
-                    self.todo.put(following)
+                    self.pending.put(following)
                 yield [task], result
         finally:
             self._stop()
@@ -97,7 +97,7 @@ class _TaskThreads:
             return self.tasks[number], result
 
     def _work(self) -> None:
-        while (number := self.todo.get()) is not None and not self.stopped:
+        while (number := self.pending.get()) is not None and not self.stopped:
             try:
                 self.finished.put((number, self._run(self.tasks[number]), None))
             except BaseException as error:  # Polars's PanicException is no Exception.
@@ -112,7 +112,7 @@ class _TaskThreads:
         self.stopped = True
         running = [thread for thread in self.threads if thread.is_alive()]
         for _ in running:
-            self.todo.put(None)
+            self.pending.put(None)
         deadline = time.monotonic() + GRACE_SECONDS
         for thread in running:
             thread.join(max(deadline - time.monotonic(), 0))

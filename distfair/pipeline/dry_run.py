@@ -9,11 +9,9 @@ from distfair.data.inputs import Call
 from distfair.execution.on_ray.address import address_of, check_address
 from distfair.execution.session import Session
 from distfair.job.schema import Job
-from distfair.models.model import check_memory
 from distfair.pipeline.checks import check_output
-from distfair.pipeline.evaluation import estimate_of, stand_in_plan
+from distfair.pipeline.evaluation import check_before_training
 from distfair.pipeline.preparing import Prepared, prepared_for
-from distfair.prices.fitting import check_groups
 from distfair.storage.folder import Folder
 
 
@@ -33,13 +31,10 @@ def _lines(name: str, prepared: Prepared) -> list[tuple[str, str]]:
     if model:
         origin = f"{model.facts.kind}, from {model.facts.location}"
     else:
-        check_memory(job.model, prepared.traits)
         origin = (
             f"{job.model.kind}, to train or reuse; training takes {filesize.decimal(prepared.traits.training_bytes)}"
         )
-    plan = stand_in_plan(prepared)
-    seconds, disk, memory = estimate_of(prepared, job.cluster, plan)
-    check_groups(plan.unfitted().values(), data.ownership.groups)
+    plan, (seconds, disk, memory) = check_before_training(prepared, job.cluster)
     time = f"{seconds / 3600:,.1f} core-hours" if seconds > 3600 else f"{max(seconds, 1):,.0f} core-seconds"
     cells = f"{'about ' * bool(plan.automatic)}{len(plan.cells):,} cells"
     return [

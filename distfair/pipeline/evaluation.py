@@ -102,13 +102,8 @@ def evaluations_of(
     with prepared_for(job, session, runs, call or Call(), cells) as prepared:
         seconds = round((time.perf_counter() - start) / len(prepared), 3)
         for each in prepared.values():
-            if (
-                each.model is None
-            ):  # So that a job that is too large, or names no real group, is refused before any training.
-                check_memory(each.job.model, each.traits)
-                plan = stand_in_plan(each, cells)
-                estimate_of(each, session.cluster, plan)
-                check_groups(plan.unfitted().values(), each.dataset.ownership.groups)
+            if each.model is None:
+                check_before_training(each, session.cluster, cells)
         yield {name: _evaluation(each, session, cells, {"read": seconds}) for name, each in prepared.items()}
 
 
@@ -120,13 +115,23 @@ def _evaluation(
     with timed(timings, "plan"), repeatable_arithmetic():
         prepared = replace(prepared, model=model)
         plan = _plan(prepared, model.source, cells, sample=True)
-        estimate = estimate_of(prepared, session.cluster, plan)
+        estimate = _estimate(prepared, session.cluster, plan)
     return Evaluation(prepared.job, session, model, prepared.dataset, prepared.segments, plan, estimate, timings)
 
 
-def stand_in_plan(prepared: Prepared, cells: Sequence[Cell] | None = None) -> Plan:
-    """With grids of the usual size in place of `auto` ones, which would take a model and some work."""
-    return _plan(prepared, prepared.traits, cells, sample=False)
+def check_before_training(
+    prepared: Prepared, cluster: Cluster, cells: Sequence[Cell] | None = None
+) -> tuple[Plan, Estimate]:
+    """Refuses a job that is too large, or that names no real group.
+
+    The plan has grids of the usual size in place of `auto` ones, which would take a model and some work.
+    """
+    if prepared.model is None:
+        check_memory(prepared.job.model, prepared.traits)
+    plan = _plan(prepared, prepared.traits, cells, sample=False)
+    estimate = _estimate(prepared, cluster, plan)
+    check_groups(plan.unfitted().values(), prepared.dataset.ownership.groups)
+    return plan, estimate
 
 
 def _plan(prepared: Prepared, source: CandidateSource | Traits, cells: Sequence[Cell] | None, sample: bool) -> Plan:
@@ -150,7 +155,7 @@ def _for_given_lists(prepared: Prepared) -> Evaluate:
     return evaluate
 
 
-def estimate_of(prepared: Prepared, cluster: Cluster, plan: Plan) -> Estimate:
+def _estimate(prepared: Prepared, cluster: Cluster, plan: Plan) -> Estimate:
     """Refuses a job that is past a limit, or too large for this machine's memory."""
     workers = cluster.workers if cluster.workers not in ("auto", 0) else hardware.cores()
     sizes = len(prepared.dataset.items), prepared.dataset.shards.users, prepared.segments.count

@@ -9,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distfair.compute.sparse import starts_of
+
 
 def from_series(series: pl.Series) -> pa.Array:
     if series.dtype == pl.Object:
@@ -128,7 +130,7 @@ def lengths(lists: pa.Array) -> np.ndarray:
 
 def with_entries(lists: pa.Array, entries: pa.Array) -> pa.Array:
     """Lists of the same lengths, which hold other entries."""
-    return pa.LargeListArray.from_arrays(pa.array(np.append(0, np.cumsum(lengths(lists)))), entries)
+    return pa.LargeListArray.from_arrays(pa.array(starts_of(lengths(lists))), entries)
 
 
 def leaf_paths(kind: pa.DataType) -> Iterable[tuple[str, ...]]:

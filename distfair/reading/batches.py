@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distfair.compute.sparse import starts_of
 from distfair.errors import InputError
 from distfair.reading import arrays, cells, numbers, times
 from distfair.reading.columns import Column, Columns
@@ -123,9 +124,9 @@ class Cleaner:
         names = ids.as_arrow()
         if pc.any(pc.match_substring(names, ".0")).as_py():
             names = pc.replace_substring_regex(names, r"^(\d+)\.0+$", r"\1")
-        offsets = np.append(0, np.cumsum(arrays.lengths(values))) if is_list else np.arange(len(values) + 1)
+        offsets = starts_of(arrays.lengths(values)) if is_list else np.arange(len(values) + 1)
         if names.null_count:
-            offsets, names = np.append(0, np.cumsum(ids.codes >= 0))[offsets], names.drop_null()
+            offsets, names = starts_of(ids.codes >= 0)[offsets], names.drop_null()
         return pl.Series("provider", pa.LargeListArray.from_arrays(pa.array(offsets), names))
 
     def _vectors(self, batch: Batch, lists: pa.Array | None, dimensions: list[pa.Array]) -> np.ndarray:

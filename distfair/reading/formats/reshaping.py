@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from distfair.compute.sparse import starts_of
 from distfair.errors import InputError
 from distfair.reading import numbers
 from distfair.reading.counts import RowCounts
@@ -64,7 +65,7 @@ class Matrix(Content):
         for stored in self.inner.read(list(range(len(self.inner.names))), WHOLE, counts):
             values = np.column_stack([self._numbers(stored[at], at) for at in range(1, len(stored))])
             filled = ~np.isnan(values) & ((values != 0) | self.is_scores)
-            offsets = pa.array(np.append(0, np.cumsum(filled.sum(axis=1))))
+            offsets = pa.array(starts_of(filled.sum(axis=1)))
             items = pa.DictionaryArray.from_arrays(filled.nonzero()[1].astype(np.int32), self.items)
             lists = (pa.LargeListArray.from_arrays(offsets, each) for each in (items, pa.array(values[filled])))
             yield dict(enumerate([stored[0], *lists]))
