@@ -91,6 +91,18 @@ def results_of(session, function, tasks=(0,), **traits):
     return {task: result for [task], result in session.map(Calling(function, **traits), tasks)}
 
 
+def stall_in_next_write(seconds, *_):
+    """This worker's next write of a file returns late, as it may in a busy store."""
+    write = Folder.write
+
+    def stalled(*arguments):
+        Folder.write = write
+        write(*arguments)
+        time.sleep(seconds)
+
+    Folder.write = stalled
+
+
 def blas_threads(*_):
     import threadpoolctl
 

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,14 @@ from distfair.execution.session import Session, session_for
 from distfair.job.cluster import Cluster
 from distfair.storage.folder import Folder
 from tests.cluster.nodes import add_node, ray_cluster
-from tests.cluster.stages import Copying, Counting, assert_each_counted_once, process_id, results_of
+from tests.cluster.stages import (
+    Copying,
+    Counting,
+    assert_each_counted_once,
+    process_id,
+    results_of,
+    stall_in_next_write,
+)
 from tests.support.processes import free_port, wait_until
 
 # Far beyond what any of these takes, and far short of the ten minutes for which a task hangs.
@@ -67,6 +75,14 @@ class TestWithWarmWorkers:
         for folder in (Folder("."), bucket):
             assert copy_files(session, folder / "in", folder / "out") == (False, False)
 
+    @pytest.mark.parametrize("seconds", [1, 600])
+    def test_a_worker_that_is_late_to_check_the_storage_leaves_nothing_there(self, session, seconds):
+        wait_for_two_workers(session)
+        results_of(session, partial(stall_in_next_write, seconds))
+        began = time.monotonic()
+        copy_files(session, Folder("in"), Folder("out"))
+        assert time.monotonic() - began < BOUND_SECONDS
+
     @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
     def test_the_same_path_on_another_node_is_not_the_same_folder(self, session, home, capsys):
         elsewhere = Folder("/proc/self/cwd")  # The driver's working folder is not the nodes'.
@@ -97,9 +113,7 @@ class TestWithWarmWorkers:
         assert Path(f"took-{fault}-30").exists()
 
     def test_a_spare_takes_over_when_every_worker_is_stuck(self, session):
-        wait_until(
-            lambda: len(set(results_of(session, lambda *_: time.sleep(0.1) or os.getpid(), "abcd").values())) > 1
-        )
+        wait_for_two_workers(session)
         for task in (0, 1):
             Path(f"hang-{task}").touch()
         with session_for(Cluster(wait_seconds=1)) as session:
@@ -122,6 +136,10 @@ class TestWithWarmWorkers:
 
         with pytest.raises(RunError, match=r"no worker could start: .*No module named 'only_on_the_driver'"):
             results_of(session, only_on_the_driver.one, whole_node=True)
+
+
+def wait_for_two_workers(session):
+    wait_until(lambda: len(set(results_of(session, lambda *_: time.sleep(0.1) or os.getpid(), "abcd").values())) > 1)
 
 
 def copy_files(session, source, target):

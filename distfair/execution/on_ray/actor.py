@@ -26,7 +26,6 @@ class Opening(NamedTuple):
     """What a worker needs to open a stage."""
 
     stage: ray.ObjectRef  # Its arrays lie once in each node's shared memory.
-    probes: Probes
     # The caller's own, for an embedded worker. They may have changed since it started.
     folder: str | None = None
     module_paths: tuple[str, ...] = ()
@@ -84,12 +83,15 @@ class StageActor:
             importlib.import_module(name)
         return self.node
 
-    def open(self, key: str, opening: Opening, node_cores: int) -> Access:
+    def check_access(self, opening: Opening, probes: Probes) -> Access:
+        """Apart from `open`, which may be slow: this writes files, so the driver waits for it before a map ends."""
         if opening.folder:
             os.chdir(opening.folder)
+        return Access(can_load(probes), can_save(probes))
+
+    def open(self, key: str, opening: Opening, access: Access, node_cores: int) -> Access:
         sys.path[:0] = [path for path in opening.module_paths if path not in sys.path]
-        stage, probes = ray.get(opening.stage), opening.probes
-        access = Access(can_load(probes), can_save(probes))
+        stage = ray.get(opening.stage)
         cores = min(hardware.cores(), node_cores) if stage.whole_node else 1
         self.stages[key] = _OpenStage(stage, self.context, access, cores)
         return access

@@ -102,7 +102,9 @@ def _marker(folder: Folder) -> Iterator[bytes]:
         yield content
     finally:
         with suppress(OSError):
-            folder.remove(MARKER)
+            for name in folder.names():
+                if name.startswith(MARKER):  # A worker that died during its check leaves a file too.
+                    folder.remove(name)
 
 
 def _shares(location: str, content: bytes) -> bool:

@@ -27,6 +27,8 @@ from distfair.storage.redaction import redact
 
 # An embedded worker waits for no node. It can only be slow to start.
 EMBEDDED_START_SECONDS = 600
+# How long a finished map waits for a worker that is still checking the storage.
+LATE_CHECK_SECONDS = 5
 
 
 @dataclass(eq=False)
@@ -46,6 +48,7 @@ class StageWorker:
     worker: Worker
     threads: int
     node: str | None = None
+    checking: Any = None  # the call that checks its access to the storage
     opening: Any = None  # the call that opens the stage
     access: Access | None = None  # None until the stage is open
     is_lost: bool = False
@@ -84,7 +87,7 @@ class StageWorkers:
         self.pool, self.cluster, self.on_gpus = pool, cluster, on_gpus
         self.stage, self.probes, self.events, self.on_open = stage, probes, events, on_open
         self.key = uuid.uuid4().hex
-        self.opening = Opening(_shared(stage), probes)
+        self.opening = Opening(_shared(stage))
         if pool.is_embedded:
             self.opening = self.opening._replace(folder=str(Path.cwd()), module_paths=tuple(sys.path))
         self.members: dict[Worker, StageWorker] = {}
@@ -127,8 +130,12 @@ class StageWorkers:
         self.pool.remove(member.worker)
 
     def close(self) -> None:
-        for member in list(self.members.values()) if ray.is_initialized() else []:
-            if member.calls or member in self.spares:
+        if not ray.is_initialized():
+            return
+        checks = [member.checking for member in self.members.values() if member.checking and not member.access]
+        _, late = ray.wait(checks, num_returns=len(checks), timeout=LATE_CHECK_SECONDS)
+        for member in list(self.members.values()):
+            if member.calls or member.checking in late or member in self.spares:
                 self.remove(member)  # Or it would go on working, and writing, after the map.
             elif member.access:
                 member.worker.actor.close.remote(self.key)
@@ -148,7 +155,8 @@ class StageWorkers:
         if self.stage.whole_node:
             cores = max(int(self.pool.nodes(fresh=True).get(node, {}).get("CPU", 1)), 1)
         member.node = node
-        member.opening = member.worker.actor.open.remote(self.key, self.opening, cores)
+        member.checking = member.worker.actor.check_access.remote(self.opening, self.probes)
+        member.opening = member.worker.actor.open.remote(self.key, self.opening, member.checking, cores)
         self.events.when_done(member.opening.future(), self._opened, member)
 
     def _opened(self, member: StageWorker, opened: Future[Access]) -> None:
