@@ -14,6 +14,7 @@ import typer
 from distfair import __version__
 from distfair.cli import comparing, exporting, jobs, runs, starting
 from distfair.errors import InputError, RunError
+from distfair.execution.on_ray.liveness import when_ray_is_lost
 from distfair.storage.redaction import redact
 
 BAD_INPUT, RUN_FAILED = 2, 3
@@ -54,22 +55,27 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="distfair")
+        with when_ray_is_lost(_end_at_once):
+            app(prog_name="distfair")
     except SystemExit as leaving:
         # Libraries exit with 1 for reasons of their own, and that code is the gate's alone.
         sys.exit(RUN_FAILED if leaving.code == 1 else leaving.code)
     except jobs.GateFailed:
         sys.exit(1)
     except _Stopped as stop:
-        _say(f"stopped by {stop}. Run the same command to resume.")
-        sys.stdout.flush()
-        os._exit(RUN_FAILED)  # Threads may be deep in native code, under which Python cannot shut down in order.
+        _end_at_once(f"stopped by {stop}")
     except InputError as error:
         _fail(str(error), BAD_INPUT)
     except (RunError, OSError, MemoryError) as error:
         _fail(str(error) or "out of memory", RUN_FAILED)
     except BaseException as error:  # Polars' panics are no Exception.
         _fail(f"{error!r}. This is a fault in distfair; DISTFAIR_DEBUG=1 shows where.", RUN_FAILED)
+
+
+def _end_at_once(cause: str) -> None:
+    _say(f"{cause}. Run the same command to resume.")
+    sys.stdout.flush()
+    os._exit(RUN_FAILED)  # Threads may be deep in native code, under which Python cannot shut down in order.
 
 
 def _fail(message: str, code: int) -> None:

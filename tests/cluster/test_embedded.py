@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import distfair
-from tests.support.processes import environment, is_alive, need, wait_until
+from tests.support.processes import environment, is_alive, kill_tree, need, start, wait_until
 from tests.support.project import SMALL_VAE, assert_same_results
 
 
@@ -57,6 +57,30 @@ class TestInOneSession:
             distfair.run(project.job(evaluate={"metrics": [Broken()]}, sweep={}), out="run", workers=2)
         record = json.loads(Path("run/run.json").read_text())
         assert record["status"] == "failed" and record["error"].endswith("keeps failing: KeyError")
+
+
+@pytest.mark.parametrize(
+    ("victim", "cause"),
+    [("gcs_server", "Ray's head has not answered for 7 s"), ("raylet", "Ray has ended on the driver's node")],
+)
+def test_losing_ray_itself_is_a_failed_run_and_not_a_failed_gate(project, victim, cause):
+    Path("slow").mkdir()
+    Path("slow/endless.py").write_text(
+        "import pathlib, time\nBETTER = 'higher'\n"
+        f"def measure(tally, users): pathlib.Path({str(Path('began').absolute())!r}).touch(); time.sleep(600)\n"
+    )
+    job = project.job_file(evaluate={"metrics": ["slow.endless"]}, sweep={})
+    driver = start("run", job, "--workers", 1, RAY_gcs_rpc_server_reconnect_timeout_s="10")
+    try:
+        wait_until(lambda: Path("began").exists() or driver.poll() is not None)
+        assert driver.poll() is None, driver.stderr.read()
+        family = psutil.Process(driver.pid).children(recursive=True)
+        next(process for process in family if process.name() == victim).kill()
+        _, said = driver.communicate(timeout=60)
+    finally:
+        kill_tree(driver)
+    assert (driver.returncode, said.splitlines()[-1]) == (3, f"distfair: {cause}. Run the same command to resume.")
+    wait_until(lambda: not any(map(is_alive, family)), 30)
 
 
 def test_the_demo_stays_on_loopback_and_shows_its_effects():

@@ -11,6 +11,7 @@ from distfair.errors import InputError, RunError
 from distfair.execution.failures import cause_of
 from distfair.execution.in_process import WAKE_SECONDS
 from distfair.execution.on_ray.embedded import embedded_ray
+from distfair.execution.on_ray.liveness import Watch
 from distfair.execution.on_ray.process_state import import_ray, quiet_start, restore_sigterm
 from distfair.storage.redaction import redact
 
@@ -65,8 +66,9 @@ class Connection:
     def _hold(self) -> None:
         try:
             with _joined(self.address) if self.address else embedded_ray(self.gpus):
+                watch = Watch()
                 self.started.set_result(None)
-                self.released.wait()
+                watch.until(self.released)
         except BaseException as error:
             if not self.started.done():
                 self.started.set_exception(error)
