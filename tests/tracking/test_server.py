@@ -121,19 +121,41 @@ def page():
         browser.close()
 
 
-def test_the_printed_link_lands_on_the_runs_and_the_report_works_there(server, page, finished, cli):
-    shutil.copytree(finished.folder.root, "shown")
-    [link] = re.findall(r"http\S+", cli("track", "shown", "--uri", server).stdout)
+def open_run(page, cli, server, name):
+    [link] = re.findall(r"http\S+", cli("track", name, "--uri", server).stdout)
     page.goto(link)
-    page.get_by_role("link", name="shown", exact=True).click()
-    page.get_by_text("Each setting tried is a child run").wait_for()
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def open_report(page):
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("report.html", exact=True).first.click()
     report = page.frame_locator("iframe.mlflow-html-iframe")
     report.locator("html.ready.drawing").wait_for()
+    return report
+
+
+def test_the_printed_link_lands_on_the_runs_and_the_report_works_there(server, page, finished, cli):
+    shutil.copytree(finished.folder.root, "shown")
+    open_run(page, cli, server, "shown")
+    page.get_by_text("Each setting tried is a child run").wait_for()
+    report = open_report(page)
     expect(report.locator("#budget-text")).to_have_text("5%")
     report.locator("#budget").press("End")
     expect(report.locator("#budget-text")).to_have_text("50%")
     chart = report.locator("[data-chart]").first
     chart.scroll_into_view_if_needed()
     chart.locator(".main-svg").first.wait_for()
+
+
+def test_a_review_in_mlflow_points_to_its_models_runs_and_has_no_dead_link(server, page, project, cli):
+    models = {"popular": {"kind": "popularity"}, "neighbours": {"kind": "item-knn"}}
+    job = project.job(name="review", models=models, sweep={})
+    del job["model"]
+    distfair.run(job, out="reviewed")
+    open_run(page, cli, server, "reviewed")
+    report = open_report(page)
+    expect(report.locator(".own-report")).to_have_text(["Its own report is in the child run of this name."] * 2)
+    children = tracked_runs(server, "review")[1]
+    assert sorted(child.info.run_name for child in children) == sorted(models)
+    assert all("report.html" in artifacts(server, child) for child in children)

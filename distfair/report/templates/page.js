@@ -127,6 +127,10 @@ function connect() {
       section.focus({ preventScroll: true });
     });
   }
+  // MLflow shows a copy of the page, with no files beside it.
+  if (location.protocol === "blob:") {
+    for (const line of all(".own-report")) line.textContent = "Its own report is in the child run of this name.";
+  }
 }
 
 async function start() {
