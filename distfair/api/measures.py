@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -129,11 +128,15 @@ def _catalogue(items: Any) -> pl.Series | None:
 
 def _measure(evaluation: Evaluation) -> Measures:
     stage, plan = MeasureInMemory(evaluation), evaluation.plan
-    results = [result for _, result in evaluation.session.map(stage, stage.tasks)]
-    totals = reduce(Totals.add, (totals for _, totals in results))
+    frames: list[pl.DataFrame] = []
+    totals: Totals | None = None
+    for _, (frame, sums) in evaluation.session.map(stage, stage.tasks):
+        frames.append(frame)
+        totals = totals.add(sums) if totals else sums
+    assert totals
     values, tables = exposure_tables(evaluation, totals)
     summary = summary_table(totals.moments, evaluation.segments, plan.cells, plan.metric_names, values)
-    users = with_id_types(pl.concat(frame for frame, _ in results), evaluation.dataset.id_types)
+    users = with_id_types(pl.concat(frames), evaluation.dataset.id_types)
     return Measures(
         summary.drop(CELL_COLUMNS),
         users.sort("user"),

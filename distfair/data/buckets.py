@@ -9,10 +9,10 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
-from distfair.compute.sparse import starts_of
 from distfair.data.prepared import PreparedTable
 from distfair.data.store import ALL_KEYS, Block
-from distfair.data.user_rows import UserRows, concatenate
+from distfair.data.user_rows import UserRows, concatenate, merge
+from distfair.data.vocabulary import distinct_keys
 from distfair.data.workspace import Workspace
 from distfair.execution.stage import Result, Stage, WorkerContext
 
@@ -41,15 +41,11 @@ class Bucket:
 def read_bucket(number: int, keys: range, tables: Mapping[str, Sequence[Block]]) -> Bucket:
     parts = {name: [block.read_keys(keys) for block in blocks] for name, blocks in tables.items()}
     every = [part for found in parts.values() for part in found]
-    distinct, first, place = np.unique(
-        concatenate([part["key"] for part in every]), return_index=True, return_inverse=True
-    )
-    merged, done = {}, 0
-    for name, found in parts.items():
-        rows = concatenate([part["rows"] for part in found])
-        users, done = place[done : done + len(rows)], done + len(rows)
-        starts = starts_of(np.bincount(users, rows.sizes, len(distinct)).astype(np.int64))
-        merged[name] = UserRows(starts, (rows[np.argsort(users, kind="stable")] if len(found) > 1 else rows).columns)
+    distinct, first, place = distinct_keys(concatenate([part["key"] for part in every]))
+    places = iter(np.split(place, np.cumsum([len(part["key"]) for part in every])))
+    merged = {
+        name: merge([(next(places), part["rows"]) for part in found], len(distinct)) for name, found in parts.items()
+    }
     return Bucket(number, distinct, concatenate([part["id"] for part in every])[first], merged)
 
 

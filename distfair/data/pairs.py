@@ -6,13 +6,21 @@ from distfair.compute.kernels import cpu_loop
 from distfair.compute.sparse import CSR
 from distfair.data.user_rows import UserRows
 
-# Up to this many rows, counting the smaller items is quicker than sorting, since it vectorises.
-SHORT = 512
-
 
 def by_item(rows: UserRows) -> UserRows:
     """Each user's rows in the order of their `item`, which is a column number."""
-    return rows.reordered(_order(rows.starts, rows.columns["item"]))
+    items, sizes = rows.columns["item"], rows.sizes
+    order, ordered, largest = np.empty(len(items), np.int64), np.empty_like(items), int(items.max(initial=0))
+    # NumPy sorts a matrix's rows with vector code. So users of like size make one, of items that carry their places.
+    place_bits = np.frexp(sizes)[1]
+    for bits in np.unique(place_bits[sizes > 0]).tolist():
+        users, kind = np.flatnonzero(place_bits == bits), np.int32 if largest << bits < 2**30 else np.int64
+        keys = np.full((len(users), sizes[users].max()), np.iinfo(kind).max, kind)
+        _pack(rows.starts, users, bits, items, keys)
+        keys.sort()
+        _unpack(rows.starts, users, bits, keys, order, ordered)
+    others = UserRows(rows.starts, {name: column for name, column in rows.columns.items() if name != "item"})
+    return others.reordered(order).with_columns(item=ordered)
 
 
 def repeats(rows: UserRows) -> np.ndarray:
@@ -47,22 +55,22 @@ def also_in(rows: UserRows, other: CSR) -> np.ndarray:
 
 
 @cpu_loop
-def _order(starts: np.ndarray, items: np.ndarray) -> np.ndarray:
-    order = np.full(len(items), -1, np.int64)
-    for user in range(len(starts) - 1):
-        first = starts[user]
-        own, places = items[first : starts[user + 1]], order[first : starts[user + 1]]
-        if len(own) > SHORT:
-            places[:] = first + np.argsort(own, kind="mergesort")
-            continue
-        for row in range(len(own)):
-            item, place = own[row], np.int32(0)
-            for other in range(len(own)):
-                place = np.int32(place + np.int32(own[other] < item))
-            while places[place] >= 0:  # Taken by a repeat.
-                place += np.int32(1)
-            places[place] = first + row
-    return order
+def _pack(starts: np.ndarray, users: np.ndarray, bits: int, items: np.ndarray, keys: np.ndarray) -> None:
+    for at, user in enumerate(users):
+        own, own_keys = items[starts[user] : starts[user + 1]], keys[at]
+        for place in range(len(own)):
+            own_keys[place] = np.int64(own[place]) << bits | place
+
+
+@cpu_loop
+def _unpack(
+    starts: np.ndarray, users: np.ndarray, bits: int, keys: np.ndarray, order: np.ndarray, items: np.ndarray
+) -> None:
+    for at, user in enumerate(users):
+        first, own_keys = starts[user], keys[at]
+        own_order, own = order[first : starts[user + 1]], items[first:]
+        for place in range(len(own_order)):
+            own_order[place], own[place] = first + (own_keys[place] & (1 << bits) - 1), own_keys[place] >> bits
 
 
 @cpu_loop

@@ -16,6 +16,7 @@ from distfair.data import masks
 from distfair.data.grouping import Grouping
 from distfair.data.store import Arrays
 from distfair.data.user_rows import UserRows, concatenate
+from distfair.data.vocabulary import distinct_keys
 from distfair.job import limits
 from distfair.reading.counts import RowCounts
 from distfair.reading.table import Batch, Ids, Piece
@@ -79,7 +80,7 @@ class PieceSorter:
             return None, Contents(counts)
         users = [batch.ids.get("user") or batch.ids["id"] for batch in batches]
         ids = concatenate([UserRows.of_text(each.values) for each in users])
-        keys, first, places = np.unique(keys_of(ids.text(), self.seed, "draws"), return_index=True, return_inverse=True)
+        keys, first, places = distinct_keys(keys_of(ids.text(), self.seed, "draws"))
         by_batch = np.split(places, np.cumsum([len(each.values) for each in users])[:-1])
         grouping = Grouping([each.codes for each in users], by_batch, len(keys))
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from distfair.compute.kernels import cpu_loop, helper
-from distfair.data.pairs import SHORT
 from distfair.data.user_rows import UserRows
 
 # Scores are shifted where their differences would lose over ten bits, and scaled where these are outside this range.
 SHIFT_RATIO, TAME = 1024, 2.0**20
 # Tied scores move apart by at least this much, which keeps them clear of subnormal numbers.
 LEAST_STEP = 1e-30
+# Beyond this many scores, sorting them is quicker than comparing those that share a slot.
+SHORT = 512
 SLOTS, SPREAD = 2**13, np.uint64(0x9E3779B1)
 
 

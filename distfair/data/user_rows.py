@@ -33,13 +33,14 @@ class UserRows:
         if isinstance(users, slice):
             starts, rows = entries_of(self.starts, users)
             return UserRows(starts, {name: column[rows] for name, column in self.columns.items()})
-        starts = starts_of(self.sizes[users])
-        return UserRows(
-            starts, {name: _spans(column, self.starts[users], starts) for name, column in self.columns.items()}
-        )
+        sizes = self.sizes[users]
+        starts, columns = starts_of(sizes), _empty_columns([self], int(sizes.sum()))
+        for name, column in columns.items():
+            _copy_spans(self.columns[name], self.starts[users], sizes, column, starts)
+        return UserRows(starts, columns)
 
     def reordered(self, order: np.ndarray) -> "UserRows":
-        return UserRows(self.starts, {name: column.take(order, 0) for name, column in self.columns.items()})
+        return UserRows(self.starts, {name: _taken(column, order) for name, column in self.columns.items()})
 
     def keep(self, rows: np.ndarray) -> "UserRows":
         """With only the rows that a mask marks."""
@@ -78,11 +79,41 @@ def concatenate(parts: Sequence[Any]) -> Any:
     return UserRows(starts_of(np.concatenate([part.sizes for part in parts])), columns)
 
 
+def merge(parts: Sequence[tuple[np.ndarray, UserRows]], users: int) -> UserRows:
+    """Each part has its users' places among all `users`, ascending. A user's rows keep the order of the parts."""
+    sizes, before = np.zeros(users, np.int64), []
+    for places, rows in parts:
+        before.append(sizes[places])
+        sizes[places] += rows.sizes
+    starts = starts_of(sizes)
+    if len(parts) == 1:
+        return UserRows(starts, parts[0][1].columns)
+    columns = _empty_columns([rows for _, rows in parts], int(starts[-1]))
+    for (places, rows), earlier in zip(parts, before, strict=True):
+        for name, column in columns.items():
+            _copy_spans(rows.columns[name], rows.starts, rows.sizes, column, starts[places] + earlier)
+    return UserRows(starts, columns)
+
+
+def _empty_columns(parts: Sequence[UserRows], rows: int) -> dict[str, np.ndarray]:
+    return {
+        name: np.empty((rows, *column.shape[1:]), np.result_type(*{part.columns[name].dtype for part in parts}))
+        for name, column in parts[0].columns.items()
+    }
+
+
 @cpu_loop
-def _spans(column: np.ndarray, firsts: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    result = np.empty((starts[-1], *column.shape[1:]), column.dtype)
-    for span in range(len(firsts)):
-        source, target = column[firsts[span] :], result[starts[span] : starts[span + 1]]
-        for row in range(len(target)):
-            target[row] = source[row]
+def _taken(column: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Unlike `take`, it checks no bounds."""
+    result = np.empty_like(column)
+    for row in range(len(order)):
+        result[row] = column[np.uint64(order[row])]
     return result
+
+
+@cpu_loop
+def _copy_spans(source: np.ndarray, firsts: np.ndarray, sizes: np.ndarray, target: np.ndarray, to: np.ndarray) -> None:
+    for span in range(len(sizes)):
+        old, new = source[firsts[span] :], target[to[span] : to[span] + sizes[span]]
+        for row in range(len(new)):
+            new[row] = old[row]

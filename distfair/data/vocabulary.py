@@ -13,18 +13,32 @@ from distfair.compute.kernels import cpu_loop
 from distfair.errors import RunError
 
 # Arrow works on the calling thread. Polars hands each step to its pool, which costs more than a few ids do.
+MANY_IDS = 2000
 
 
 def union(parts: Iterable[pl.Series]) -> pl.Series:
     """Sorted, so that the order of rows leaves no trace."""
     distinct = pa.chunked_array([part.to_arrow() for part in parts if len(part)], pa.large_string()).unique()
-    return pl.Series("id", distinct.sort())
+    return _in_order(distinct)
+
+
+def _in_order(texts: pa.Array) -> pl.Series:
+    return pl.Series("id", texts.sort()) if len(texts) < MANY_IDS else pl.Series("id", texts).sort()
 
 
 def numbered(texts: pa.Array) -> tuple[pl.Series, np.ndarray]:
     """The distinct texts, sorted, and the place of each text among them."""
     distinct = texts.unique().sort()
     return pl.Series("id", distinct), pc.index_in(texts, distinct).to_numpy()
+
+
+def distinct_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ascending; where one of each stands; and each key's place among them. `np.unique` sorts more slowly."""
+    order = keys.argsort()
+    ascending, is_first, places = keys[order], np.ones(len(keys), bool), np.empty_like(order)
+    is_first[1:] = ascending[1:] != ascending[:-1]
+    places[order] = is_first.cumsum() - 1
+    return ascending[is_first], order[is_first], places
 
 
 @dataclass(frozen=True)

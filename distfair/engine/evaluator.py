@@ -31,7 +31,7 @@ from distfair.errors import InputError
 
 # On the CPU, many users share one pass over the model's weights, and then a few at a time fit the cache.
 CPU_SCORING_USERS, CPU_SCORING_BYTES = 256, 2**27
-CPU_BATCH_USERS, CPU_BATCH_BYTES = 4096, 2**26
+CPU_BATCH_USERS, CPU_BATCH_BYTES = 2048, 2**26
 # Shards on a GPU at once: one computes while another is copied.
 GPU_STREAMS = 2
 

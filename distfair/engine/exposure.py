@@ -66,8 +66,8 @@ class ExposureCounter:
     def result(self) -> Exposure:
         items, sums = torch.cat([self.row_of_item[:0], *self.items]).long(), self.sums[: self.used]
         if self.used == len(self.row_of_item):
-            listed = sums[:, 0].any(1)
-            items, sums = items[listed], sums[listed]
+            listed = sums[:, 0].amax(1).nonzero()[:, 0]
+            items, sums = items[listed], sums.index_select(0, listed)
         return Exposure(to_host(items), to_host(sums))
 
 

@@ -23,6 +23,7 @@ DRIVER_BYTES, WORKER_BYTES, SHARD_VALUE_BYTES = 800 * 10**6, 400 * 10**6, 12
 
 SHARDS, SMALLEST_SHARD, LARGEST_SHARD = 16, 128, 16_384
 SHARD_SECONDS, SHARD_ROWS = 60, 2_000_000
+LEAST_SHARD_SECONDS = 0.02  # Loading a shard and summing it cost about 4 ms, whatever its size.
 # Each shard is a task and a file. More than this many are allowed only where they are not tiny.
 MOST_TINY_SHARDS = 10_000
 # The exact optimum's cost grows faster than candidates × k. Up to the first size it is solved unasked.
@@ -56,8 +57,9 @@ def seconds_per_user(plan: Plan, traits: Traits) -> float:
 def shard_users(plan: Plan, source: CandidateSource | Traits, items: int, users: int) -> int:
     """Follows from the job alone. Enough shards to share out; none so long that losing it hurts."""
     traits = source if isinstance(source, Traits) else source.traits
-    wanted = min(max(users // SHARDS, SMALLEST_SHARD), LARGEST_SHARD)
-    affordable = min(SHARD_SECONDS / seconds_per_user(_typical(plan, traits), traits), SHARD_ROWS / len(plan.cells))
+    seconds = seconds_per_user(_typical(plan, traits), traits)
+    wanted = min(max(users / SHARDS, SMALLEST_SHARD, LEAST_SHARD_SECONDS / seconds), LARGEST_SHARD)
+    affordable = min(SHARD_SECONDS / seconds, SHARD_ROWS / len(plan.cells))
     return 1 << max(int(min(wanted, affordable)), 1).bit_length() - 1
 
 

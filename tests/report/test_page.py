@@ -198,7 +198,9 @@ def test_charts_and_the_table_of_settings_hold_the_runs_figures_and_choose_a_set
 
     page.get_by_role("button", name="Change in accuracy").press("Enter")
     listed = rows(page, "settings")
-    assert [row[0] for row in listed[:-1]] == [str(cells[1 + at]) for at in np.argsort(costs[1:].round(3), stable=True)]
+    assert [row[0] for row in listed[:-1]] == [
+        str(cells[1 + at]) for at in np.argsort(costs[1:].round(3), kind="stable")
+    ]
     assert_shows(listed[0][1], costs.min())
     page.fill("#filter", "FAR")
     assert {row[0] for row in rows(page, "settings")} == {str(cell) for cell in cells if cell.reranker == "far"}

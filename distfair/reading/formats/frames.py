@@ -1,5 +1,6 @@
 """Tables in memory: Polars, pandas and Arrow frames, and Python's dictionaries and lists."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from distfair.compute import hardware
 from distfair.errors import InputError
 from distfair.reading import arrays
 from distfair.reading.counts import RowCounts
@@ -15,6 +17,8 @@ from distfair.reading.formats.header import names_by_position
 from distfair.reading.formats.reshaping import Matrix
 from distfair.reading.names import Header
 from distfair.reading.request import ORDERED_ROLES, Request
+
+LEAST_PIECE_ROWS = 2**18
 
 
 class Frame(Content):
@@ -45,7 +49,10 @@ class Frame(Content):
         return max((len(each.flatten()) // len(each) + 1 for each in lists), default=1)
 
     def slices(self, places: list[int]) -> list[Content]:
-        step = max(PIECE_ROWS // max(self._entries_per_row(places), len(places) // 4), 1)
+        entries, cores = self.rows * max(self._entries_per_row(places), len(places) // 4), hardware.cores()
+        # Equal pieces, as many for each core, so that none is left to work alone.
+        count = min(math.ceil(entries / PIECE_ROWS / cores) * cores, entries // LEAST_PIECE_ROWS)
+        step = math.ceil(self.rows / max(count, 1))
         if self.rows <= min(step, SAMPLE_ROWS):
             return [Frame(self.names, [self.sample(at) if at in places else None for at in range(len(self.names))])]
         return [
