@@ -181,7 +181,9 @@ def test_a_long_cell_is_treated_the_same_on_any_row(row, quote, monkeypatch):
         return written("a.csv", "user,item,review\n" + "".join(f"{at},a,{each}\n" for at, each in enumerate(reviews)))
 
     assert read(table(2**19 - 100)).rows == [(str(at), "a") for at in range(3000)]
-    assert "a line longer than the limit" in refusal_of(table(2**19 + 100))
+    assert re.search("a line longer than the limit.* save it as Parquet", refusal_of(table(2**19 + 100)))
+    pl.read_csv("a.csv").write_parquet("a.parquet")
+    assert read("a.parquet").rows == [(str(at), "a") for at in range(3000)]
 
 
 @pytest.mark.parametrize(("width", "is_read"), [(50_000, True), (limits.COLUMNS + 1, False)])
@@ -191,7 +193,9 @@ def test_very_many_columns(width, is_read):
     if is_read:
         assert read(path).rows == [("7", "a")]
     else:
-        assert "more than the limit of 100,000 columns" in refusal_of(path)
+        assert "limit of 100,000 columns. Give each pair of user and item a row" in refusal_of(path)
+        pairs = "".join(f"7,c{at}\n" for at in range(width))
+        assert len(read(written("a.csv", f"user,item\n{pairs}")).rows) == width
 
 
 def test_what_breaks_a_stated_setting_is_refused_until_it_is_mended():
