@@ -40,18 +40,18 @@ def trend(
     segment: str = "all",
     form: FormatOption = Format.text,
 ) -> None:
-    """Show a metric night by night."""
+    """Show a metric night by night, for each job."""
     from distfair.gate.history import runs_in
     from distfair.gate.trend import trend as trend_over
     from distfair.job.load import load_cell
-    from distfair.report.changes import trend_table
+    from distfair.report.changes import trend_tables
     from distfair.storage.folder import Folder
 
     what = f"{metric} at {cell}, for {segment}"
     nights = trend_over(runs_in(Folder(folder), name), [metric], load_cell(cell), segment)
     if nights.is_empty():
         raise InputError(f"{folder}: holds no finished run with {what}. Check the folder and the options.")
-    _print(form, [trend_table(nights, what)], {"trend": nights})
+    _print(form, [*trend_tables(nights, what)], {"trend": nights})
 
 
 def accept(folder: RunArgument, uri: UriOption = None) -> None:

@@ -183,7 +183,7 @@ def _largest(rows: pl.DataFrame, count: int) -> Block:
         for row in ranked.head(MOST_ROWS).iter_rows(named=True)
     ]
     header = ["metric", "segment", "setting", "it got", "before", "after", "change", "95% interval"]
-    return TextTable(f"The largest significant changes, corrected for {count:,} comparisons", header, lines, labels=4)
+    return TextTable(f"The largest significant changes, corrected for {count:,} comparisons", header, lines, labels=3)
 
 
 def _providers(comparison: Comparison) -> TextTable | None:
@@ -215,17 +215,22 @@ def models_table(comparison: pl.DataFrame) -> TextTable:
     )
 
 
-def trend_table(nights: pl.DataFrame, title: str) -> TextTable:
+def trend_tables(nights: pl.DataFrame, what: str) -> list[TextTable]:
+    """One for each job, since another job's figures are no earlier night's."""
+    return [_trend_table(own, f"{name}: {what}") for (name,), own in nights.group_by("name", maintain_order=True)]
+
+
+def _trend_table(nights: pl.DataFrame, title: str) -> TextTable:
     means = nights["mean"].to_list()
     low, high, first = min(means), max(means), means[0]
     lines = [
         [
-            *(str(row["night"]), row["name"], row["gate"]),
+            *(str(row["night"]), row["gate"]),
             "·" * round(BAR * (row["mean"] - low) / (high - low or 1)) + "●",
             *(f"{row['users']:,}", number(row["mean"]), f"{number(row['ci_low'])} to {number(row['ci_high'])}"),
             percent(row["mean"] / first - 1 if first else None),
         ]
         for row in nights.iter_rows(named=True)
     ]
-    header = ["night", "job", "gate", "low to high", "users", "mean", "95% interval", "since first"]
-    return TextTable(title, header, lines, labels=4)
+    header = ["night", "gate", "low to high", "users", "mean", "95% interval", "since first"]
+    return TextTable(title, header, lines, labels=3)

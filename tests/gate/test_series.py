@@ -99,6 +99,13 @@ def test_a_lost_baseline_is_refused_until_its_night_is_run_again(damage, passed,
             assert cli("run", "nightly.yaml").returncode == 1
 
 
+def test_the_trend_keeps_each_job_to_itself(passed, cli):
+    run_night(2, tables(2, hit_rate=0.1), set={"name": "other"})
+    own, other = cli("trend").stdout.strip().split("\n\n")
+    assert own == cli("trend", "--name", JOB["name"]).stdout.strip()
+    assert other.startswith("other: ndcg") and other.endswith("+0.0%")
+
+
 def test_a_night_is_judged_against_earlier_ones_and_keeps_its_verdict(passed, cli):
     first = distfair.open_run(passed[0]).record.gate
     assert run_night(1).record.gate == first and first.baseline is None
