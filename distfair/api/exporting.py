@@ -77,6 +77,9 @@ def export(run: Run | str | os.PathLike[str], cell: str | Cell, out: str | os.Pa
 
 
 def _settings(run: Run, cell: Cell) -> dict[str, Any]:
+    if run.record.models:
+        example = f"{run.folder.shown}/models/{run.record.models[0]}"
+        raise InputError(f"{run.folder.shown}: holds several models. Give a model's own folder, such as {example}.")
     if not run.has("serving_policies"):
         raise InputError(
             f"{run.folder}: has nothing to export. Run a job with balance, quota, far or pfar in this release."

@@ -38,6 +38,11 @@ def describe(inputs: Inputs, rules: Rules, found: Selected, providers: RowCounts
         digests={name: table.digest for name, table in inputs.tables.items()},
         dated=inputs.dated,
     )
+    if facts.truth_is_clicks:
+        facts.notes.append(
+            "The truth is the log's own clicks, which can only fall on what was shown. So accuracy is flattered, and"
+            " demand follows exposure. Where you can, give truth from another source."
+        )
     item_users = np.asarray(inputs.census.item_users if inputs.census else found.item_users)
     facts.interactions, facts.items = int(item_users.sum()), int(np.count_nonzero(item_users))
     facts.users = inputs.census.users if inputs.census else found.totals[PEOPLE]

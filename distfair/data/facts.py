@@ -28,3 +28,8 @@ class DataFacts(BaseModel):
     # By role: a digest of each table's rows, whatever their order or file format.
     digests: dict[str, str] = {}
     dated: list[str] = []  # the roles whose path holds {date} or {yesterday}
+
+    @property
+    def truth_is_clicks(self) -> bool:
+        """Whether all truth came from the labels in a log of served lists."""
+        return bool(self.lists and self.truth_rows) and not self.digests.keys() & {"truth", "interactions"}

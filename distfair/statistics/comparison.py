@@ -71,6 +71,8 @@ class Comparison:
         self.notes = [f"The runs differ in relevance, so {name} is not compared." for name in left_out]
         if not self.has_classes:
             self.notes.append("One run is from an earlier release, which defined classes otherwise: they are left out.")
+        if base.record.data.truth_is_clicks != new.record.data.truth_is_clicks:
+            self.notes.append("Only one run's truth is its log's own clicks, so their accuracy is not comparable.")
         before, after = base.record.definitions.k, new.record.definitions.k
         if before != after:
             self.notes.append(f"The longest list had {before} items, and now has {after}.")

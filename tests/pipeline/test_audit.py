@@ -52,6 +52,15 @@ def test_auditing_recommended_lists_gives_that_cells_figures(project, cli):
     assert_frame_equal(audit.providers.select(columns), measured.providers.filter(chosen).select(columns))
 
 
+def test_accuracy_by_a_logs_own_clicks_is_not_passed_off_as_any_other(cli):
+    log, truth = log_of(np.random.default_rng(0)), pl.DataFrame({"user": range(120), "item": 3})
+    distfair.audit(log, out="clicks", track=False)
+    distfair.audit(log.drop("clicked"), truth=truth, out="truth", track=False)
+    assert ["own clicks" in " ".join(cli("report", run).stdout.split()) for run in ("clicks", "truth")] == [True, False]
+    assert "not comparable" in cli("compare", "truth", "clicks").stdout
+    assert "not comparable" not in cli("compare", "clicks", "clicks").stdout
+
+
 def test_uneven_lists_are_each_users_rounds_and_clicks_are_truth():
     log = log_of(np.random.default_rng(0))
     shuffled = pl.concat([log, log[:7]]).sample(fraction=1, shuffle=True, seed=0)

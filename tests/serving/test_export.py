@@ -108,6 +108,14 @@ def test_a_changed_export_fails_its_test_vectors(exported, cli):
     assert not [path for path in Path("policy").iterdir() if "u00" in path.read_text()], "a user's id is in it"
 
 
+def test_a_run_of_several_models_names_a_folder_to_export(project, cli):
+    job = project.job(models={"a": {"kind": "popularity"}, "b": {"kind": "ease"}}, sweep={"rerank": [SWEEP[3]]})
+    del job["model"]
+    distfair.run(job, out="review")
+    assert_refused(cli("export", "review", "--cell", "far:0.7", "--out", "policy"), "such as review/models/a.")
+    assert cli("export", "review/models/a", "--cell", "far:0.7", "--out", "policy").returncode == 0
+
+
 def test_what_cannot_be_exported_is_refused(exported, cli):
     run = exported / "run"
     assert_refused(cli("export", run, "--cell", "equity:1", "--out", "policy"), "cannot be exported", "balance")
