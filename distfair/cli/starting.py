@@ -28,7 +28,9 @@ data:
 {data}
 {providers}
   # users: {{path: users.csv, segments: [country]}}
+{rest}"""
 
+MODEL_AND_SWEEP = """
 model:
 {model}
 
@@ -55,7 +57,7 @@ def demo(out: Out = None, workers: Workers = None, no_track: NoTrack = False) ->
 
 
 def init(
-    data: Annotated[str, typer.Argument(help="A table of interactions, or of (user, item, score) rows.")],
+    data: Annotated[str, typer.Argument(help="A table of interactions, of scores, or of lists that were served.")],
     providers: Providers = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The job file; named after the data if omitted.")
@@ -78,7 +80,9 @@ def init(
     assert job.data.interactions
     found, source = survey(job.data), quoted(job.data.interactions.path)
     size = f"{found.rows:,} rows, {found.users:,} users, {found.items:,} items"
-    if found.role == "scores":
+    if found.role == "served":
+        lines, model = [f"served: {source}  # {size}", "# truth: truth.csv  # what users went on to choose"], None
+    elif found.role == "scores":
         lines = [
             "# truth: truth.csv      # what users went on to choose, for ndcg and recall",
             "# history: history.csv  # for classes and pfar",
@@ -106,8 +110,7 @@ def init(
     )
     name = shlex.quote(str(file))
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(
-        NEW_JOB.format(file=name, data="\n".join(f"  {line}" for line in lines), providers=owners, model=model), "utf-8"
-    )
+    tables, rest = "\n".join(f"  {line}" for line in lines), MODEL_AND_SWEEP.format(model=model) if model else ""
+    file.write_text(NEW_JOB.format(file=name, data=tables, providers=owners, rest=rest), "utf-8")
     columns = ", ".join(f"{field} is {column!r}" for field, column in found.columns.items())
     show(f"Read {size}; {columns}.\nWrote {file}. Next: distfair run {name}")

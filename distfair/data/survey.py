@@ -13,14 +13,15 @@ from distfair.data.prepared import prepare_table
 from distfair.data.workspace import workspace_for
 from distfair.execution.session import Session
 from distfair.job.data import Data
-from distfair.reading.table import open_table
+from distfair.job.source import Source
+from distfair.reading.table import Table, open_table
 
 # With fewer users than this, a share could leave validation or test empty.
 FEW_USERS = 200
 
 
 class Survey(NamedTuple):
-    role: str  # interactions or scores
+    role: str  # interactions, scores or served
     columns: dict[str, str]
     rows: int
     users: int
@@ -39,10 +40,20 @@ class _UsersBySize(BucketStage[np.ndarray]):
         return np.bincount(bucket.tables[""].sizes.clip(max=USUAL_MIN_USER_ITEMS), minlength=USUAL_MIN_USER_ITEMS + 1)
 
 
+def _role_of(table: Table, source: Source) -> str:
+    fields = table.columns.keys()
+    if "rating" in fields or not fields & {"score", "rank"}:
+        return "interactions"
+    is_log = "score" not in fields and (fields & {"label", "time"} or "request" in open_table(source, "served").columns)
+    return "served" if is_log else "scores"
+
+
 def survey(data: Data) -> Survey:
     assert data.interactions
     table = open_table(data.interactions, "survey")
-    role = "scores" if {"score", "rank"} & table.columns.keys() and "rating" not in table.columns else "interactions"
+    role = _role_of(table, data.interactions)
+    if role != "interactions":  # Then its rows count whatever their label.
+        table = open_table(data.interactions, role)
     if data.providers:
         read_providers(data.providers, data, Call(), 0)
     with closing(Session(workers=0)) as session, workspace_for([table], session, None) as workspace:

@@ -1,5 +1,7 @@
 """The commands of the first minutes."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 
@@ -25,3 +27,24 @@ def test_init_writes_a_job_that_runs(project, cli, tmp_path, column):
         assert_refused(cli("run", "my: data #1.csv"), "scores or users' ratings", "distfair init")
         assert cli("run", "my: data #1.csv", "--set", "data.columns.rating=score", "--dry-run").returncode == 0
     assert "exists already" in cli("init", "my: data #1.csv", "--out", "jobs/first.yaml").stderr
+
+
+@pytest.mark.parametrize(
+    ("columns", "key"),
+    [
+        (["position", "request", "clicked"], "served"),
+        (["position", "request"], "served"),
+        (["position", "timestamp"], "served"),
+        (["position"], "scores"),
+        (["position", "score", "clicked"], "scores"),
+    ],
+)
+def test_init_tells_a_log_from_a_ranking_and_counts_all_of_its_rows(cli, columns, key):
+    rows = [
+        (user, user + at, at + 1, f"r{user}", user == at, 1_800_000_000, -at) for user in range(30) for at in (0, 1)
+    ]
+    names = ["user", "item", "position", "request", "clicked", "timestamp", "score"]
+    pl.DataFrame(rows, names, orient="row").select("user", "item", *columns).write_csv("table.csv")
+    assert "60 rows, 30 users, 31 items" in cli("init", "table.csv").stdout
+    assert f'{key}: "table.csv"' in Path("table.yaml").read_text()
+    assert cli("run", "table.yaml", "--dry-run").returncode == 0
