@@ -38,6 +38,14 @@ DECLARATIONS: dict[str, Any] = {
     "PRICED": False,
 }
 NEEDS = ("providers", "history", "truth", "latent", "scores", "ranks")
+# These metrics are no parts, since they have no value for each user. Which way is better, and what they mean:
+ACROSS_LISTS = {
+    "provider_gini": ("lower", "How unequally all users' attention is spread over providers: 0 is evenly."),
+    "top_provider_share": ("lower", "The share of providers' exposure that goes to the best-served 1% of them."),
+    "providers_shown": ("higher", "The share of providers that get any exposure."),
+    "item_gini": ("lower", "How unequally all users' attention is spread over the catalogue: 0 is evenly."),
+    "catalog_coverage": ("higher", "The share of the catalogue that any list holds."),
+}
 REPEATED_VISITS = "Each user comes back {rounds:,} times, and their scores do not change."
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from distfair.cells import Cell
+from distfair.components import ACROSS_LISTS
 from distfair.compute.sparse import CSR
 from distfair.engine.exposure import Exposure
 from distfair.engine.users import QUANTUM
@@ -17,13 +18,7 @@ from distfair.storage.parquet import cell_table, product, to_parquet
 
 METRICS = {
     name: MetricFacts(better=better, meaning=meaning, per_user=False)
-    for name, better, meaning in [
-        ("provider_gini", "lower", "How unequally all users' attention is spread over providers: 0 is evenly."),
-        ("top_provider_share", "lower", "The share of providers' exposure that goes to the best-served 1% of them."),
-        ("providers_shown", "higher", "The share of providers that get any exposure."),
-        ("item_gini", "lower", "How unequally all users' attention is spread over the catalogue: 0 is evenly."),
-        ("catalog_coverage", "higher", "The share of the catalogue that any list holds."),
-    ]
+    for name, (better, meaning) in ACROSS_LISTS.items()
 }
 BLOCK_VALUES = 2**20
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, SerializationInfo, field_serializer, field_validator, model_validator
+from pydantic import Field, SerializationInfo, ValidationInfo, field_serializer, field_validator, model_validator
 
 from distfair import components
 from distfair.job import limits
@@ -30,10 +30,10 @@ class Evaluate(Section):
     gain: Literal["binary", "rating", "exponential"] = Field(
         "binary", description="What a hit is worth in `ndcg`: `binary`, its `rating`, or `exponential`, 2^rating − 1."
     )
+    exposure: bool = Field(True, description="Sum exposure over users: Gini, coverage and providers.parquet.")
     metrics: list[Any] = Field(
         [], description="Further metrics: built-in ones such as `mrr` or `map@5`, or your own as `package.module`."
     )
-    exposure: bool = Field(True, description="Sum exposure over users: Gini, coverage and providers.parquet.")
     optimum_users: Whole | None = Field(
         None,
         ge=0,
@@ -66,8 +66,13 @@ class Evaluate(Section):
 
     @field_validator("metrics", mode="before")
     @classmethod
-    def _known(cls, metrics: Any) -> Any:
+    def _known(cls, metrics: Any, info: ValidationInfo) -> Any:
+        """Without the metrics across lists, which come with `exposure`."""
         metrics = list(metrics) if isinstance(metrics, list | tuple) else [metrics]
+        across = [each for each in metrics if isinstance(each, str) and each in components.ACROSS_LISTS]
+        if across and not info.data.get("exposure", True):
+            raise ValueError(f"{across[0]} needs sums of exposure; remove `exposure: false`")
+        metrics = [each for each in metrics if each not in across]
         for metric in metrics:
             known_part("metrics", components.split_cutoff(metric)[0] if isinstance(metric, str) else metric)
         return metrics

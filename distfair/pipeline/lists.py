@@ -40,7 +40,16 @@ def evaluation_for(job: Job, cell: Cell, runs: str | None, call: Call | None = N
                 console.note(
                     f"{name} evens out attention over a user's visits, which one round cannot do. Ask for more rounds."
                 )
-        yield evaluation.fitted()[0] if evaluation.plan.unfitted() else evaluation
+        yield _with_prices(evaluation, cell) if evaluation.plan.unfitted() else evaluation
+
+
+def _with_prices(evaluation: Evaluation, cell: Cell) -> Evaluation:
+    evaluation, fitted = evaluation.fitted()
+    for note in fitted.notes:
+        console.note(note)
+    if "prices" in fitted.tables and evaluation.dataset.shards.users == 1:
+        console.note(f"{cell} works across users, and was fitted on one. For single requests, use distfair export.")
+    return evaluation
 
 
 class _MakeLists(ShardStage[Any]):

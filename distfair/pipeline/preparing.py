@@ -57,10 +57,17 @@ def prepared_for(
         prepared = {}
         for name, model in models.items():
             dataset = dataset_for(inputs, name, sample, {*OWN_COLUMNS, *metrics})
+            dataset.facts.notes += _gain_notes(job, inputs)
             min_size = data.users.min_size if data.users else 1
             segments = Segments(dataset.users_by_history_size, dataset.users_by_value, min_size)
             prepared[name] = Prepared(jobs[name], inputs, model, dataset, segments)
         yield prepared
+
+
+def _gain_notes(job: Job, inputs: Inputs) -> Iterator[str]:
+    sources = [inputs.tables[name] for name in ("truth", "interactions", "lists") if name in inputs.tables]
+    if job.evaluate.gain != "binary" and sources and not any("rating" in each.table.columns for each in sources):
+        yield f"{sources[0].label} has no ratings, so each hit has gain 1. Name them with `columns: {{rating: NAME}}`."
 
 
 def _load(job: Job, session: Session) -> Model | None:

@@ -1,4 +1,4 @@
-"""Mistakes that evaluators are known for. tests/core and tests/data hold those that concern one layer alone."""
+"""Mistakes that evaluators are known for. tests/engine and tests/data hold those that concern one layer alone."""
 
 import math
 import re
@@ -46,6 +46,32 @@ def test_no_user_vanishes_and_having_no_list_is_not_fair():
 def test_a_policy_that_needs_rounds_says_so_when_it_gets_one(capsys):
     distfair.rerank(SCORES, "equity:0.4")
     assert "more rounds" in capsys.readouterr().err
+
+
+def test_lists_tell_of_prices_for_one_user_and_of_an_unmet_quota(capsys):
+    brands = table("item brand tier", (7, "a", "large"), (8, "b", "large"), (9, "c", "small"))
+    distfair.rerank(SCORES, "balance:0.2", providers=brands, k=2)
+    assert "fitted on one" not in capsys.readouterr().err
+    distfair.rerank(SCORES.filter(user=1), "balance:0.2", providers=brands, k=2)
+    assert "fitted on one" in capsys.readouterr().err
+    job = {"data": {"providers": {"path": brands, "groups": ["tier"]}}, "model": {"scores": SCORES}}
+    sweep = {"rerank": [{"kind": "quota", "floors": {"tier=small": 0.9}}]}
+    distfair.recommend(job | {"sweep": sweep, "evaluate": {"k": 2}}, "quota:1")
+    assert "does not meet its quota" in capsys.readouterr().err
+
+
+def test_a_graded_gain_without_ratings_is_said_to_be_binary():
+    assert "each hit has gain 1" in distfair.evaluate(SCORES, truth=TRUTH, gain="rating").data.notes[-1]
+    named = distfair.evaluate(SCORES, truth=TRUTH.with_columns(liking=2), gain="rating", columns={"rating": "liking"})
+    assert "gain 1" not in " ".join(named.data.notes)
+
+
+def test_a_metric_across_lists_can_be_asked_for_like_any_other():
+    found = distfair.evaluate(SCORES, truth=TRUTH, metrics=["item_gini", "mrr"])
+    assert found.summary.equals(distfair.evaluate(SCORES, truth=TRUTH, metrics=["mrr"]).summary)
+    assert "item_gini" in found.summary["metric"]
+    with pytest.raises(distfair.InputError, match="item_gini needs sums of exposure"):
+        distfair.run({"model": {"scores": SCORES}, "evaluate": {"metrics": ["item_gini"], "exposure": False}})
 
 
 def test_errors_of_a_call_speak_of_its_arguments():
