@@ -13,6 +13,7 @@ import typer
 
 from distfair import __version__
 from distfair.cli import comparing, exporting, jobs, runs, starting
+from distfair.compute import hardware
 from distfair.errors import InputError, RunError
 from distfair.execution.on_ray.liveness import when_ray_is_lost
 from distfair.storage.redaction import redact
@@ -54,6 +55,7 @@ def main() -> None:
     # Importing torch makes a million lasting objects. Sweeping them, now and at exit, costs a short run a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    hardware.ask_for_huge_pages()
     try:
         with when_ray_is_lost(_end_at_once):
             app(prog_name="distfair")

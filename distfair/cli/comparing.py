@@ -1,5 +1,6 @@
 """Commands that compare runs, or follow a series of nights."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -56,13 +57,18 @@ def trend(
 
 def accept(folder: RunArgument, uri: UriOption = None) -> None:
     """Make a run the gate's baseline, after a change that you meant."""
-    from distfair.gate import series
-    from distfair.report.page import write_page
     from distfair.runs.run import Run
+    from distfair.tracking import store
 
     run = Run.open(folder)
-    series.accept(run)
-    print(f"Later runs are now compared with {run.folder.shown}")
-    write_page(run)
-    if uri or run.record.job["tracking"]["enabled"]:
-        _send(run, uri)
+    is_tracked = bool(uri or run.record.job["tracking"]["enabled"])
+    # MLflow starts in its own process meanwhile.
+    with store.warmed_up(uri or "") if is_tracked else nullcontext():
+        from distfair.gate import series
+        from distfair.report.page import write_page
+
+        series.accept(run)
+        print(f"Later runs are now compared with {run.folder.shown}")
+        write_page(run)
+        if is_tracked:
+            _send(run, uri)

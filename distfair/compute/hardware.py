@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 # Triton's float32 products need Ampere's tensor cores.
 LEAST_CAPABILITY = (8, 0)
 LEAST_DRIVER = {"12": 525, "13": 580}
@@ -31,6 +32,13 @@ def memory_bytes() -> int:
             with suppress(OSError, ValueError):  # "max" is no limit
                 limits.append(int((group / name).read_text()))
     return min(limits)
+
+
+def ask_for_huge_pages() -> None:
+    """For a process of our own, before torch's first tensor. Page faults would take a quarter of training's time."""
+    with suppress(OSError):
+        if "[madvise]" in HUGE_PAGES.read_text():
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 @cache

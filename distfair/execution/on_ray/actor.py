@@ -73,6 +73,7 @@ class StageActor:
         # Each worker would otherwise start a thread for every core of its node.
         os.environ["POLARS_MAX_THREADS"] = str(GPU_THREADS if gpu_share else 1)
         os.environ["OMP_NUM_THREADS"] = "1"
+        hardware.ask_for_huge_pages()
         if gpu_share and (problem := hardware.gpu_problem()):
             raise RunError(f"a worker was given a GPU that it cannot use: {problem}. Or set cluster.device to cpu.")
         # Ray hides no GPU from an actor that was given none, so the device is not asked of torch.
