@@ -75,8 +75,10 @@ class Source(Section):
         is_frame = any(hasattr(path, name) for name in ("__arrow_c_stream__", "collect", "iloc"))
         is_rows = isinstance(path, list | tuple) and not any(isinstance(row, str | os.PathLike) for row in path[:1])
         if (info.context or {}).get("from_file") or not (is_frame or is_rows or isinstance(path, Mapping)):
-            found = f"an array of shape {path.shape}. Make a table of user and item" if hasattr(path, "shape") else ""
-            raise ValueError(f"should be a path or a Polars, pandas or Arrow table; found {found or f'{path!r:.60}'}")
+            found = f"{path!r:.60}"
+            if hasattr(path, "shape"):
+                found = f"an array of shape {path.shape}. Make a table of user and item"
+            raise ValueError(f"should be a path or a Polars, pandas or Arrow table; found {found}")
         return path
 
     @field_validator("encoding")

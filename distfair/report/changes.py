@@ -183,7 +183,7 @@ def _largest(rows: pl.DataFrame, count: int) -> Block:
         for row in ranked.head(MOST_ROWS).iter_rows(named=True)
     ]
     header = ["metric", "segment", "setting", "it got", "before", "after", "change", "95% interval"]
-    return TextTable(f"The largest significant changes, corrected for {count:,} comparisons", header, lines, labels=3)
+    return TextTable(f"The largest significant changes, corrected for {count:,} comparisons", header, lines, labels=4)
 
 
 def _providers(comparison: Comparison) -> TextTable | None:
