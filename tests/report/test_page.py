@@ -25,6 +25,9 @@ STICKING_OUT = """width => [...document.querySelectorAll("main :is(td, th, p, h1
     .filter(each => each.getBoundingClientRect().right > width + 1
         || (each.tagName !== "SELECT" && each.scrollWidth > each.clientWidth + 1))
     .map(each => each.outerHTML.slice(0, 200))"""
+# Observers are told in the order in which they were made, so the page's has redrawn the chart before this one hears.
+ONCE_IN_VIEW = """chart => new Promise(done => new IntersectionObserver(
+    changes => changes.some(each => each.isIntersecting) && done(chart.data)).observe(chart))"""
 OPEN_ALL = "document.querySelectorAll('details').forEach(each => each.open = true)"
 
 
@@ -82,7 +85,7 @@ def drawn(page, section):
     chart = page.locator(f"#in-{section} [data-chart]").first
     chart.scroll_into_view_if_needed()
     chart.locator(".main-svg").first.wait_for()
-    return {trace["name"]: trace for trace in chart.evaluate("chart => chart.data")}
+    return {trace["name"]: trace for trace in chart.evaluate(ONCE_IN_VIEW)}
 
 
 def shares(run, cell):
