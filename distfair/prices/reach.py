@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distfair.compute.devices import to_host
 from distfair.compute.kernels import cpu_kernel
 from distfair.engine.batches import Batch
 from distfair.engine.candidates import best_of
@@ -51,7 +52,8 @@ def fit_reach(count: int, holders: Holders, batches: Iterable[Batch], users: int
     for batch in batches:
         mean, spread = (part.float() for part in moments(batch.users, batch.users.noiseless))
         standardised = (batch.catalogue_scores() - mean).div_(spread.masked_fill_(spread == 0, torch.inf))
-        _keep_best(standardised.scatter_(1, batch.users.items.long(), -torch.inf), holders.bundle_of_item, best)
+        standardised.scatter_(1, batch.users.items.long(), -torch.inf)
+        _keep_best(to_host(standardised), holders.bundle_of_item, best)
     bars = best.min(1, where=np.isfinite(best), initial=np.inf)
     return Reach(count, np.where(np.isfinite(bars), bars, 0).astype(np.float32)[holders.bundle_of_item])
 
