@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f infra/Dockerfile --target cpu -t distfair:0.2.0-cpu .
 # The other targets are cuda and mlflow.
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-bookworm AS base
 # KubeRay's probes call wget. Ray's workers need libgomp.
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 wget && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --uid 10001 distfair

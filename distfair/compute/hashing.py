@@ -1,13 +1,11 @@
 """Hashes that never change: splits, samples and draws must survive upgrades and new rows."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from distfair.compute.kernels import cpu_loop, helper
-
-Bits = TypeVar("Bits", np.ndarray, np.uint64)
 
 # BLAKE2b's constants (RFC 7693): its initial state, and the order of the message's words in each round.
 _INITIAL = np.array(
@@ -44,7 +42,7 @@ def text_buffers(texts: Any) -> tuple[np.ndarray, np.ndarray]:
     return starts - starts[0], np.frombuffer(content or b"", np.uint8)[starts[0] : starts[-1]].copy()
 
 
-def mix(bits: Bits) -> Bits:
+def mix[Bits: (np.ndarray, np.uint64)](bits: Bits) -> Bits:
     """SplitMix64's finaliser (Steele et al. 2014). `mix(a ^ b)` is a key for the pair of keys a and b."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

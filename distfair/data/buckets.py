@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from distfair.data.store import ALL_KEYS, Block
 from distfair.data.user_rows import UserRows, concatenate, merge
 from distfair.data.vocabulary import distinct_keys
 from distfair.data.workspace import Workspace
-from distfair.execution.stage import Result, Stage, WorkerContext
+from distfair.execution.stage import Stage, WorkerContext
 
 # Values of all columns. A small bucket stays in the processor's cache, but with many pieces it would take many reads.
 BUCKET_VALUES, LEAST_BUCKET_VALUES, LEAST_READ_VALUES = 2**22, 2**20, 2**15
@@ -49,7 +49,7 @@ def read_bucket(number: int, keys: range, tables: Mapping[str, Sequence[Block]])
     return Bucket(number, distinct, concatenate([part["id"] for part in every])[first], merged)
 
 
-class BucketStage(Stage[int, Result], Generic[Result]):
+class BucketStage[Result](Stage[int, Result]):
     """A pass over all users. Subclasses define `compute` and `combine`."""
 
     def __init__(self, tables: Mapping[str, PreparedTable], workspace: Workspace) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from distfair.data import store
 from distfair.execution.session import Session
-from distfair.execution.stage import Result, Stage, Task
+from distfair.execution.stage import Stage
 from distfair.reading.table import Table
 from distfair.storage.folder import Folder
 
@@ -25,7 +25,9 @@ class Workspace:
     tables: Folder | None = None  # lasts beyond the run
     scratch: Folder | None = None
 
-    def map(self, stage: Stage[Task, Result], tasks: Sequence[Task], core_seconds: float = 0) -> Iterator[Result]:
+    def map[Task, Result](
+        self, stage: Stage[Task, Result], tasks: Sequence[Task], core_seconds: float = 0
+    ) -> Iterator[Result]:
         return (result for _, result in self.session.map(stage, tasks, core_seconds=core_seconds))
 
 

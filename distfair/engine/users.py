@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import lru_cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,6 @@ from distfair.engine.rounds import Rounds
 
 # Position weights are whole multiples of this, so float64 sums of them are exact and their order cannot matter.
 QUANTUM = 2.0**-32
-Value = TypeVar("Value")
 
 
 @lru_cache(64)
@@ -30,7 +29,7 @@ def position_weights(k: int, patience: float) -> np.ndarray:
     return np.pad(np.round(weights / QUANTUM) * QUANTUM, ((0, 0), (0, 1)))
 
 
-def _once(compute: Callable[["Users"], Value]) -> Any:
+def _once[Value](compute: Callable[["Users"], Value]) -> Any:
     """A property that is computed once for all cut-offs."""
 
     @wraps(compute)

@@ -15,7 +15,7 @@ from distfair.compute import hardware
 from distfair.errors import InputError, RunError
 from distfair.execution.arithmetic import limit_this_thread, repeatable_arithmetic
 from distfair.execution.failures import run_error
-from distfair.execution.stage import Result, Stage, Task, WorkerContext
+from distfair.execution.stage import Stage, WorkerContext
 
 # While two tasks compute on a GPU, others load and save.
 GPU_THREADS = 6
@@ -26,7 +26,7 @@ WAKE_SECONDS = 0.2
 SECONDS_WORTH_A_THREAD = 0.05
 
 
-def run_in_process(
+def run_in_process[Task, Result](
     stage: Stage[Task, Result], tasks: Sequence[Task], worker: WorkerContext, core_seconds: float = 0
 ) -> Generator[tuple[list[Task], Result], None, None]:
     threads = 1 if stage.whole_node else GPU_THREADS if worker.device == "cuda" else hardware.cores()

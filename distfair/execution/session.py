@@ -19,7 +19,7 @@ from distfair.execution.on_ray.address import address_of, check_address
 from distfair.execution.on_ray.connection import caller_has_ray
 from distfair.execution.on_ray.embedded import why_no_embedded_ray
 from distfair.execution.on_ray.runner import RayRunner
-from distfair.execution.stage import Result, Stage, Task, WorkerContext, wants_gpu
+from distfair.execution.stage import Stage, WorkerContext, wants_gpu
 from distfair.job.cluster import Cluster
 
 # Processes beat threads only by what the GIL costs, so a stage must take this long to pay for starting them.
@@ -112,7 +112,7 @@ class Session:
         """Have a local file or folder go with the session, even after `kill -9`."""
         self._files.enter_context(removing(path))
 
-    def map(
+    def map[Task, Result](
         self, stage: Stage[Task, Result], tasks: Sequence[Task], *, core_seconds: float = 0
     ) -> Iterator[tuple[list[Task], Result]]:
         """Yield results in any order, each with its tasks: one, or several if the stage can combine them.

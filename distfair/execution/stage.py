@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,7 +14,7 @@ class WorkerContext:
     cache: dict[Any, Any] = field(default_factory=dict)  # lasts as long as the worker
 
 
-class Stage(Generic[Task, Result]):
+class Stage[Task, Result]:
     """Each task is loaded, computed and saved. The stage is pickled, and sent once to each worker.
 
     A task may be tried again after a failure, and two copies of it may run at once. One result counts.

@@ -5,7 +5,7 @@ import os
 import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -19,7 +19,6 @@ from distfair.job.schema import Job
 from distfair.job.source import MOVIELENS
 from distfair.storage.redaction import redact
 
-Schema = TypeVar("Schema", bound=BaseModel)
 JobLike = Job | Mapping[str, Any] | str | os.PathLike[str]
 JOB_SUFFIXES = (".yaml", ".yml")
 # A data file with one of these stems takes the name of its folder.
@@ -80,7 +79,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def validate(
+def validate[Schema: BaseModel](
     schema: type[Schema], content: Mapping[str, Any], origin: str, base: Path, from_file: bool = False
 ) -> Schema:
     """In a file, a mapping is always settings. In Python it may also be a table."""

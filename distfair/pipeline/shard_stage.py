@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from distfair.engine.evaluator import Evaluator
 from distfair.engine.gpu_check import check_against_cpu
 from distfair.engine.inputs import Shard
 from distfair.engine.moments import moments
-from distfair.execution.stage import Result, Stage, WorkerContext
+from distfair.execution.stage import Stage, WorkerContext
 from distfair.runs.progress import Progress, shard_file
 from distfair.runs.totals import Totals
 from distfair.statistics.segments import FOLDS, Segments
@@ -56,7 +56,7 @@ class Population:
         return labels, self.segments.membership(labels, (rows["fold"] == FOLDS[1]).to_numpy())
 
 
-class ShardStage(Stage[int, Result], Generic[Result]):
+class ShardStage[Result](Stage[int, Result]):
     """A pass of the engine over the users. Tasks are the shards' numbers, and subclasses define `compute`."""
 
     uses_gpu = True
@@ -101,7 +101,7 @@ class Loaded(NamedTuple):
     membership: np.ndarray
 
 
-class _Measuring(ShardStage[Result], Generic[Result]):
+class _Measuring[Result](ShardStage[Result]):
     def __init__(self, evaluation: "Evaluation") -> None:
         super().__init__(evaluation)
         owned, self.sum_rows = evaluation.dataset.ownership, evaluation.segments.count

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from distfair.cells import Cell
 from distfair.engine.batches import Batch
@@ -11,8 +11,6 @@ from distfair.engine.inputs import Catalogue, Plan, Shard
 from distfair.engine.sources import CandidateSource
 from distfair.execution.stage import Stage, WorkerContext
 from distfair.prices.reach import Reach
-
-Result = TypeVar("Result")
 
 
 class Shards(Protocol):
@@ -56,7 +54,7 @@ class Scoring:
         return replace(self, plan=self.plan.with_cells([noise], metrics=(), rounds=rounds))
 
 
-class UserStage(Stage[range, Result]):
+class UserStage[Result](Stage[range, Result]):
     """A stage whose tasks are ranges of users."""
 
     uses_gpu = True

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from distfair.errors import InputError, TrackingError
 from distfair.storage.redaction import MASK, redact_uri
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from distfair.job.schema import Job
     from distfair.runs.run import Run
 
-Result = TypeVar("Result")
 
 LOCAL_PAGES = "http://127.0.0.1:5000"  # where `mlflow ui` listens
 
@@ -111,7 +110,7 @@ def warmed_up(uri: str) -> Iterator[MlflowProcess | None]:
                 process.close()
 
 
-def call(function: Callable[..., Result], uri: str, *arguments: Any) -> Result:
+def call[Result](function: Callable[..., Result], uri: str, *arguments: Any) -> Result:
     """One of `calls`, wherever MLflow runs. Raises TrackingError."""
     from distfair.display import console
 
