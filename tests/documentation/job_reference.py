@@ -1,5 +1,6 @@
 """Writes the tables of docs/job.md from the schema: python -m tests.documentation.job_reference"""
 
+import inspect
 import json
 
 from pydantic import BaseModel
@@ -75,9 +76,7 @@ def row(key, field):
 def table(heading, section):
     """Kinds of table list only the keys that they add."""
     inherited = (
-        Source.model_fields.keys() - vars(section).get("__annotations__", {}).keys()
-        if issubclass(section, Source)
-        else ()
+        Source.model_fields.keys() - inspect.get_annotations(section).keys() if issubclass(section, Source) else ()
     )
     rows = [row(key, field) for key, field in section.model_fields.items() if key not in inherited]
     note = ["It also takes the keys of [a table](#a-table).", ""] if inherited else []

@@ -24,7 +24,7 @@ JOB = {
 
 
 def date_of(night):
-    return str(np.datetime64("2027-02-28") + night)
+    return str(np.datetime64("2027-02-28") + np.timedelta64(night, "D"))
 
 
 def set_up(**changes):
