@@ -7,6 +7,7 @@ import difflib
 import importlib
 import inspect
 import pkgutil
+import sys
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -86,8 +87,17 @@ def is_part(family: Family, part: Any) -> bool:
     return any(hasattr(part, name) for name in REQUIRED[family][0].split(" or "))
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """Of a user's function, whose annotations may name what only a type checker imports."""
+    if sys.version_info < (3, 14):  # A GPU image's own Python.
+        return inspect.signature(function)
+    from annotationlib import Format
+
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def _configured(name: str, configure: Any, options: Mapping[str, Any]) -> Any:
-    signature = inspect.signature(configure)
+    signature = signature_of(configure)
     try:
         signature.bind(**options)
     except TypeError as error:

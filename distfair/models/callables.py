@@ -1,7 +1,6 @@
 """Any function, object or torch module as a model."""
 
 import copy
-import inspect
 import pkgutil
 import threading
 import traceback
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix, issparse
 from torch import Tensor, nn
 
+from distfair.components import signature_of
 from distfair.compute.devices import tensor
 from distfair.compute.sparse import CSR
 from distfair.engine.inputs import Shard
@@ -56,7 +56,7 @@ def load(given: str | InMemory, items: str | InMemory | None) -> tuple["Callable
 
 def _require_two_arguments(recommender: Recommender, name: str) -> None:
     try:
-        inspect.signature(recommender.forward if isinstance(recommender, nn.Module) else recommender).bind(0, 0)
+        signature_of(recommender.forward if isinstance(recommender, nn.Module) else recommender).bind(0, 0)
     except ValueError:  # Compiled code need not tell its signature.
         return
     except TypeError:
@@ -69,7 +69,7 @@ def _imported(name: str) -> Recommender:
     except (ImportError, AttributeError, ValueError) as error:
         remedy = "Install its package or put it on PYTHONPATH, on every worker too"
         raise InputError(f"model.callable: {name} cannot be imported ({error}). {remedy}.") from None
-    if not callable(found) or inspect.isclass(found):
+    if not callable(found) or isinstance(found, type):
         raise InputError(f"model.callable: {name} is no function or callable object. Name one, and not its class.")
     return found
 

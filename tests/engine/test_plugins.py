@@ -181,3 +181,16 @@ def check_notebook_parts():
     same, other = (distfair.run(job(**notebook_parts(top), cluster={})) for top in (1, 2))
     assert str(same.folder) == str(result.folder) != str(other.folder)
     assert pl.read_parquet(f"{other.folder}/summary.parquet").filter(metric="head")["mean"][0] > first
+
+
+def test_annotations_may_name_what_is_imported_only_for_a_type_checker(lab):
+    source = (
+        "class Skip:\n    def __init__(self, start: Unimported = 0): self.start = start\n"
+        "    def lists(self, users, rounds, strength, received): return rounds.order[..., self.start :]\n"
+        "configure = Skip\n"
+        "def score(users: Unimported, history) -> Unimported: return history.toarray() * 0 + range(history.shape[1])\n"
+    )
+    kind = lab("annotated", source)
+    result = distfair.run(job(rerank=[{"kind": kind, "lambda": 1, "start": 2}], model={"callable": f"{kind}:score"}))
+    unchanged, skipped = means(result, "ndcg_quality")
+    assert unchanged > skipped
