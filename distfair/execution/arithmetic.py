@@ -50,9 +50,11 @@ def _apply(threads: int) -> None:
         if torch.get_num_threads() != threads:
             _undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
-        if torch.get_float32_matmul_precision() != "highest":
-            _undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-            torch.set_float32_matmul_precision("highest")
+        # `torch.get_float32_matmul_precision` raises once the caller has set either of these.
+        for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
+            if backend.fp32_precision not in ("none", "ieee"):
+                _undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "ieee"
     for library in _libraries(len(sys.modules)).lib_controllers:
         if library.user_api == "blas" and library.num_threads != threads:
             _undo.callback(_set_threads, library, library.num_threads)

@@ -67,7 +67,8 @@ class Evaluation:
     def hashes(self) -> dict[str, str]:
         """Of the data, of the model, and of everything that decides the numbers."""
         job, facts = self.job, self.dataset.facts
-        model = self.model.digest_on(self.dataset.shards.first(DIGEST_USERS))
+        with repeatable_arithmetic():
+            model = self.model.digest_on(self.dataset.shards.first(DIGEST_USERS))
         if own_tables := [value for role, value in facts.digests.items() if role not in (*CHOSEN, "users")]:
             model = digest(model, own_tables)  # Scores, lists or users' embeddings.
         settings = job.model_dump(mode="json", include={"seed", "evaluate", "sweep"}), job.cluster.shard_users

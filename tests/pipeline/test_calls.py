@@ -29,6 +29,23 @@ def test_a_tracked_run_leaves_the_environment_threads_and_loggers_as_they_were(p
 
 
 @pytest.mark.parametrize(
+    "lowering", ["torch.set_float32_matmul_precision('medium')", "torch.backends.fp32_precision = 'tf32'"]
+)
+def test_a_callers_lower_precision_is_set_aside_and_put_back(lowering):
+    program = f"""
+import torch, distfair
+{lowering}
+def precisions(): return {{each.matmul.fp32_precision for each in (torch.backends.cuda, torch.backends.mkldnn)}}
+def score(users, history): seen.update(precisions()); return [[1.0, 2.0]] * len(users)
+before, seen = precisions(), set()
+data = {{name: {{"path": {{"u": [item]}}}} for name, item in [("history", "a"), ("truth", "b")]}}
+distfair.run({{"data": data, "model": {{"callable": score, "items": ["a", "b"]}}, "sweep": {{}}}}, workers=0)
+assert "tf32" in before and seen == {{"ieee"}} and precisions() == before, (before, seen)
+"""
+    subprocess.run([sys.executable, "-c", program], env=environment(), check=True)
+
+
+@pytest.mark.parametrize(
     "uri", ["postgresql://me:hu#s?h'hush@127.0.0.1:1/db", "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhush"]
 )
 def test_no_password_reaches_the_run_folder(project, uri):
