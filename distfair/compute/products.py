@@ -11,7 +11,7 @@ from distfair.compute.kernels import cpu_kernel
 from distfair.compute.vectors import LANES, PANEL, TILE_ROWS, multiply_tile
 
 # torch has no public way to ask for oneDNN's product. The private one is used only where it was checked.
-HAS_ONEDNN_PRODUCT = torch.__version__.startswith("2.13.") and torch.backends.mkldnn.is_available()
+HAS_ONEDNN_PRODUCT = torch.__version__.startswith(("2.13.", "2.16.")) and torch.backends.mkldnn.is_available()
 # So many rows stay in the cache while each panel passes over them.
 BLOCK_ROWS = 20 * TILE_ROWS
 

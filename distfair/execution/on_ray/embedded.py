@@ -21,7 +21,7 @@ from distfair.execution.janitor import removing
 from distfair.execution.on_ray.process_state import quiet_start, ray_environment
 
 # Ray 2.52 binds ports on every interface despite the same settings.
-OLDEST_CHECKED, NEWEST_CHECKED = (2, 55), (2, 61)
+CHECKED_RAY = "2.61"
 # Ray's sockets lie deep under its folder, and a socket's path is short.
 LONGEST_TEMP_FOLDER = 16
 MIB, GIB = 2**20, 2**30
@@ -32,10 +32,9 @@ def why_no_embedded_ray() -> str | None:
         version = importlib.metadata.version("ray")
     except importlib.metadata.PackageNotFoundError:
         return "Ray is not installed"
-    if OLDEST_CHECKED <= tuple(map(int, version.split(".")[:2])) <= NEWEST_CHECKED:
+    if version.startswith(f"{CHECKED_RAY}."):
         return None
-    checked = "{}.{} to {}.{}".format(*OLDEST_CHECKED, *NEWEST_CHECKED)
-    return f"distfair can keep an embedded Ray off the network only with Ray {checked}, and this is {version}"
+    return f"distfair can keep an embedded Ray off the network only with Ray {CHECKED_RAY}, and this is {version}"
 
 
 def object_store_bytes(cores: int, memory: int, shared_memory: int | None) -> int:
@@ -70,7 +69,6 @@ def private_settings(folder: str) -> Iterator[None]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_TMPDIR": folder,
-        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # The later default. Ray 2.55 prints a warning without it.
         "RAY_worker_niceness": "0",  # On a busy machine, workers would otherwise get next to no time.
         "SPT_NOENV": "1",  # The janitor knows Ray's processes by their environment, which a new title would overwrite.
         # So that workers find the same modules, a user's own metric among them.
