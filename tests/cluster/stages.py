@@ -21,6 +21,9 @@ class Counting(Stage):
         self.cues, self.seconds = cues and Path(cues).absolute(), seconds
 
     def start(self, worker):
+        if self.is_cued("hang-start"):
+            (self.cues / f"starting-{os.getpid()}").touch()
+            time.sleep(600)
         return self.count
 
     def count(self, task):

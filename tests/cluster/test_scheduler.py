@@ -13,6 +13,7 @@ import pytest
 from distfair import RunError
 from distfair.compute import hardware
 from distfair.execution.on_ray import scheduler
+from distfair.execution.on_ray.pool import NODE_LIST_SECONDS
 from distfair.execution.session import Session, session_for
 from distfair.job.cluster import Cluster
 from distfair.storage.folder import Folder
@@ -130,8 +131,10 @@ class TestWithWarmWorkers:
             list(session.map(Counting("."), range(200)))
 
     def test_a_worker_that_lacks_a_module_says_which(self, session, monkeypatch):
-        Path("only_on_the_driver.py").write_text("def one(*_): return 1")
-        monkeypatch.syspath_prepend(Path.cwd())
+        modules = Path("modules").absolute()  # Ray gives its workers the driver's own folder.
+        modules.mkdir()
+        (modules / "only_on_the_driver.py").write_text("def one(*_): return 1")
+        monkeypatch.syspath_prepend(modules)
         import only_on_the_driver
 
         with pytest.raises(RunError, match=r"no worker could start: .*No module named 'only_on_the_driver'"):
@@ -181,21 +184,41 @@ def test_a_gpu_that_only_ray_believes_in_stops_the_run(cluster):
         cluster.remove_node(node)
 
 
-def test_nodes_may_come_and_go(cluster):
-    old_nodes, results = list(cluster.worker_nodes), []
+def mapping(cluster, stage, tasks):
+    """A node dies with the thread that started it, so the map is the one that goes to another thread."""
+    results = []
 
     def run():
         with session_for(Cluster(address=cluster.address)) as session:
-            for result in session.map(Counting(".", 0.02), range(400)):
+            for result in session.map(stage, tasks):
                 results.append(result)
 
-    # A node dies with the thread that started it, so the map is the one that goes to another thread.
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
+    return thread, results
+
+
+def test_nodes_may_come_and_go(cluster):
+    thread, results = mapping(cluster, Counting(".", 0.02), range(400))
     wait_until(lambda: results)
-    for node in old_nodes:
+    for node in list(cluster.worker_nodes):
         cluster.remove_node(node, allow_graceful=False)
     assert sum(len(done) for done, _ in results) < 400
     add_node(cluster, wait=False, num_cpus=2)
     thread.join(BOUND_SECONDS)
     assert_each_counted_once(results, range(400))
+
+
+def test_a_run_waits_for_new_nodes_when_all_are_lost_while_their_workers_start(cluster):
+    add_node(cluster, num_cpus=1)
+    Path("hang-start-always").touch()
+    thread, results = mapping(cluster, Counting("."), range(20))
+    wait_until(lambda: len(list(Path().glob("starting-*"))) >= 3)
+    for node in list(cluster.worker_nodes):
+        cluster.remove_node(node, allow_graceful=False)
+    wait_until(lambda: sum(node["Alive"] for node in cluster.global_state.node_table()) == 1)
+    thread.join(NODE_LIST_SECONDS + 1)
+    Path("hang-start-always").unlink()
+    add_node(cluster, wait=False)
+    thread.join(BOUND_SECONDS)
+    assert_each_counted_once(results, range(20))

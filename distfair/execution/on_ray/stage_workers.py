@@ -4,6 +4,7 @@ import pickle
 import sys
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -47,6 +48,7 @@ class StageWorker:
 
     worker: Worker
     threads: int
+    nodes_at_start: frozenset[str]  # of the whole cluster
     node: str | None = None
     checking: Any = None  # the call that checks its access to the storage
     opening: Any = None  # the call that opens the stage
@@ -93,13 +95,15 @@ class StageWorkers:
         self.members: dict[Worker, StageWorker] = {}
         self.open: dict[Worker, StageWorker] = {}
         self.spares: list[StageWorker] = []
-        self.failed_starts, self.last_cause, self.wanted = 0, "", 1
+        # For each set of nodes. Starts that failed before a node came or went say nothing of the cluster as it is.
+        self.failed_starts: Counter[frozenset[str]] = Counter()
+        self.last_cause, self.wanted = "", 1
         self.last_had_worker = time.monotonic()
 
     def replenish(self, most: int) -> None:
         """Take in new nodes, and replace lost workers."""
         # A node on which no worker starts is only a smaller cluster, as long as others work.
-        if self.failed_starts < TRIES + self.wanted - 1:
+        if self.failed_starts[frozenset(self.pool.nodes())] < TRIES + self.wanted - 1:
             workers = self.pool.workers(self.cluster, self.on_gpus, most)
             self.wanted = len(workers)
             for worker in workers:
@@ -143,7 +147,8 @@ class StageWorkers:
                 member.worker.ready = member.worker.actor.close.remote(self.key, member.opening).future()
 
     def _add(self, worker: Worker) -> StageWorker:
-        self.members[worker] = member = StageWorker(worker, threads_for(self.stage, worker.gpu_share))
+        member = StageWorker(worker, threads_for(self.stage, worker.gpu_share), frozenset(self.pool.nodes()))
+        self.members[worker] = member
         self.events.when_done(worker.ready, self._open_stage, member)
         return member
 
@@ -162,7 +167,8 @@ class StageWorkers:
     def _opened(self, member: StageWorker, opened: Future[Access]) -> None:
         if self._has_failed(member, opened):
             return
-        member.access, self.failed_starts = opened.result(), 0
+        member.access = opened.result()
+        self.failed_starts.clear()
         self.open[member.worker] = member
         self._note_fallback(member.access)
         self.on_open(member)
@@ -174,7 +180,8 @@ class StageWorkers:
         self.remove(member)
         if isinstance(error, InputError | RunError):
             raise error from None
-        self.failed_starts += 1
+        self.failed_starts[member.nodes_at_start] += 1
+        self.pool.nodes(fresh=True)  # It may have failed with its node.
         self.last_cause = cause_on_ray(error)
         return True
 
