@@ -19,6 +19,8 @@ from distfair.compute.vectors import PANEL, TILE_ROWS, lowest_bit, multiply_tile
 CPU = torch.device("cpu")
 # So many users share one pass over the items' factors.
 GROUP_USERS = 256
+# A word has a bit for each of a panel's users and so many items. BLOCK_ROWS must be a multiple of it.
+WORD_ITEMS = 64 // PANEL
 
 
 class Best(NamedTuple):
@@ -62,8 +64,8 @@ def best_of_product(users: Tensor, items: Tensor, bias: Tensor, hidden: CSR, wan
         panels, entries = panels_of(users[group].where(present[group, None], 0)), hidden[group]
         limits = torch.full((len(panels) * PANEL,), torch.inf)
         limits[: len(entries)].masked_fill_(present[group], -torch.inf)
-        seen = torch.zeros(len(panels), len(items), dtype=torch.int64)
-        _mark(seen, tensor(entries.starts, CPU), tensor(entries.columns, CPU))
+        seen = torch.zeros(len(panels), -(-len(items) // WORD_ITEMS), dtype=torch.int64)
+        _mark(seen, len(items), tensor(entries.starts, CPU), tensor(entries.columns, CPU))
         scratch = torch.zeros(BLOCK_ROWS, PANEL), torch.empty(BLOCK_ROWS * PANEL + 4, dtype=torch.int32)
         _scan_product(items, bias, panels, seen, limits, scratch, collections, tuple(part[group] for part in best))
     return best
@@ -157,23 +159,29 @@ def _scan_rows(starts: Any, all_columns: Any, all_scores: Any, collections: Any,
 
 
 @cpu_kernel
-def _mark(seen: Any, starts: Any, columns: Any) -> None:
-    """A bit for each user of a panel, and a word for each item."""
+def _mark(seen: Any, items: int, starts: Any, columns: Any) -> None:
+    """For each panel, a bit for each place in its scores [items, PANEL]. Places past the last item count as seen."""
     for user in range(len(starts) - 1):
         for column in columns[starts[user] : starts[user + 1]]:
-            if column < seen.shape[1]:
-                seen[user // PANEL, column] |= 1 << user % PANEL
+            if column < items:
+                seen[user // PANEL, column // WORD_ITEMS] |= 1 << (column * PANEL + user % PANEL) % 64
+    for panel in range(len(seen) if items % WORD_ITEMS else 0):
+        seen[panel, -1] |= -1 << items % WORD_ITEMS * PANEL
 
 
 @helper
 def _list_passing(block: Any, bias: Any, seen: Any, limits: Any, places: Any) -> int:
     """Where in a block of scores [items, PANEL] an unseen item beats its user's limit."""
     count = np.uint64(0)
-    for row in range(len(bias)):
-        bits = passing(block[row], bias[row], limits) & ~seen[row]
+    for word in range(-(-len(bias) // WORD_ITEMS)):
+        bits = 0
+        for step in range(WORD_ITEMS):
+            row = np.uint64(min(word * WORD_ITEMS + step, len(bias) - 1))
+            bits |= passing(block[row], bias[row], limits) << step * PANEL
+        bits &= ~seen[word]
         while True:
             for _ in range(3):  # Without a branch, which would be mispredicted.
-                places[count] = row * PANEL + lowest_bit(bits)
+                places[count] = word * 64 + lowest_bit(bits)
                 count += np.uint64(bits != 0)
                 bits &= bits - 1
             if bits == 0:
@@ -194,7 +202,8 @@ def _scan_product(
             first_user = panel * PANEL
             for first in range(start, stop, TILE_ROWS):
                 multiply_tile(items, first, panels[panel], users - first_user, block[first - start :], 0)
-            found = _list_passing(block, bias[start:stop], seen[panel, start:stop], limits[first_user:], places)
+            own_seen = seen[panel, start // WORD_ITEMS :]
+            found = _list_passing(block, bias[start:stop], own_seen, limits[first_user:], places)
             for place in places[:found]:
                 row, lane = np.uint32(place) // np.uint32(PANEL), np.uint32(place) % np.uint32(PANEL)
                 user, item = np.uint32(first_user + lane), np.uint32(start + row)
