@@ -131,7 +131,8 @@ def test_an_audit_is_one_run_and_names_no_user(project, cli, uri):
     result = cli("audit", "served.csv", *tables, "--workers", 0)
     assert result.returncode == 0 and "/runs?workflowType=machine_learning" in result.stdout
     [parent], children = tracked_runs(uri)
-    assert (parent.data.tags["distfair.kind"], parent.data.metrics["ndcg"], children) == ("audit", 1, [])
+    assert (parent.data.tags["distfair.kind"], children) == ("audit", [])
+    assert parent.data.metrics["ndcg"] == pytest.approx(1, abs=2e-7)  # A float32 sum's last bit depends on the CPU.
     assert "gaps.parquet" in artifacts(uri, parent)
     sent = [Path("runs/mlflow.db"), *Path("runs/mlflow-artifacts").rglob("*.*")]
     assert not [file for file in sent if b"person-" in file.read_bytes()]
