@@ -43,6 +43,12 @@ class _Stopped(BaseException):
     """Typer would turn a KeyboardInterrupt into an exit code of its own."""
 
 
+def _skip_last_collection() -> None:
+    # Triton, which training and GPUs import, prints a page about leaks if its objects are not collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def _stop(number: int, _: object) -> None:
     raise _Stopped(signal.Signals(number).name)
 
@@ -54,7 +60,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # A terminal that cannot show a name still gets the results.
     # Importing torch makes a million lasting objects. Sweeping them, now and at exit, costs a short run a second.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     hardware.ask_for_huge_pages()
     try:
         with when_ray_is_lost(_end_at_once):

@@ -13,6 +13,7 @@ import torch
 
 import distfair
 from tests.support.processes import environment
+from tests.support.project import SMALL_VAE
 
 
 def caller():
@@ -61,3 +62,10 @@ def test_a_dry_run_checks_the_gate_and_leaves_no_temporary_file(project, cli, tm
     settings = environment(DISTFAIR_PREPARE_ON_DISK="1", TMPDIR=str(tmp_path / "tmp"))
     subprocess.run([sys.executable, "-m", "distfair", "run", project.job_file(), "--dry-run"], env=settings, check=True)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["job.yaml", "tmp"]
+
+
+def test_a_command_that_trains_leaves_no_librarys_complaint_on_the_terminal(project):
+    command = [sys.executable, "-m", "distfair", "run", project.job_file(model=SMALL_VAE, sweep={})]
+    result = subprocess.run(command, env=environment(), capture_output=True, text=True, check=True)
+    assert "mult-vae, trained" in result.stdout
+    assert [line for line in result.stderr.splitlines() if "leak" in line or "Warning" in line] == []
