@@ -75,12 +75,14 @@ def _choose(prices: Any, strength: float, offers: Any, block: int, best: Any, lo
             price = looked_up[lane]
             value = worth[lane] + price + np.float32(jitter[lane]) * (unit * min(abs(price), np.float32(1)))
             bits = np.int64(np.float32(value).view(np.int32))
-            keys[lane] = ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 32) - candidate
+            keys[lane] = ((bits ^ (bits >> 32 & 0x7FFFFFFF)) << 31) - candidate
         # An insertion sort without branches: each position keeps the better key, and hands on the other.
         for position in range(min(candidate, k)):
             held = best[position]
             for lane in lanes(BLOCK):
-                held[lane], keys[lane] = max(held[lane], keys[lane]), min(held[lane], keys[lane])
+                # `max` and `min` would compile to a masked store, which is slow with AVX2. No difference overflows.
+                rise = max(keys[lane] - held[lane], 0)
+                held[lane], keys[lane] = held[lane] + rise, keys[lane] - rise
         if candidate < k:
             for lane in lanes(BLOCK):
                 best[candidate, lane] = keys[lane]
@@ -101,7 +103,7 @@ def _add_totals(prices: Any, jitters: Any, offers: Any, weights: Any, scratch: A
             for lane in lanes(BLOCK):
                 total = 0.0
                 for position in range(length[block, lane]):
-                    candidate = np.uint32(-best[position, lane] & 0xFFFFFFFF)
+                    candidate = np.uint32(-best[position, lane] & 0x7FFFFFFF)
                     received = attention[position] * per_attention[length[block, lane] - 1]
                     add(totals, (setting, np.uint32(bundle[block, candidate, lane])), np.int64(received + 0.5))
                     total += received * worth[block, candidate, lane]
@@ -116,4 +118,4 @@ def _pick(prices: Any, jitter: float, offers: Any, scratch: Any, picks: Any) -> 
             _choose(prices, jitter, offers, block, best, looked_up)
             for lane in lanes(BLOCK):
                 for position in range(offers[3][block, lane]):
-                    picks[block, lane, position] = -best[position, lane] & 0xFFFFFFFF
+                    picks[block, lane, position] = -best[position, lane] & 0x7FFFFFFF

@@ -154,13 +154,13 @@ def _swap(picks: Any, picked: Any, discount: Any, attention: Any) -> None:
                 above, below, upper, lower = picked[high], picked[low], picks[high], picks[low]
                 quality, cost = discount[high] - discount[low], attention[high] - attention[low]
                 for user in lanes(len(upper)):
-                    one, other = (
-                        (above[0, user], above[1, user], upper[user]),
-                        (below[0, user], below[1, user], lower[user]),
-                    )
+                    one, other = (above[0, user], above[1, user]), (below[0, user], below[1, user])
                     better = quality * (other[0] - one[0]) > cost * (other[1] - one[1])
-                    above[0, user], above[1, user], upper[user] = other if better else one
-                    below[0, user], below[1, user], lower[user] = one if better else other
+                    # With a plain exchange, the first store would be a masked one, which is slow with AVX2.
+                    step = np.int32(lower[user] - upper[user]) & -np.int32(better)
+                    upper[user], lower[user] = upper[user] + step, lower[user] - step
+                    above[0, user], above[1, user] = other if better else one
+                    below[0, user], below[1, user] = one if better else other
                     swapped = np.int32(swapped | np.int32(better))
         if not swapped:
             break
